@@ -1,0 +1,903 @@
+"""Every OpenCL 3.0 call. A class is the call's name without `cl`, and its fields are the parameters in order."""
+
+from typing import Annotated, ClassVar
+
+import msgspec
+
+from clverdict.api import parameters as p
+from clverdict.api.parameters import C, Data, P, Record, sized
+
+Result = int | bytes | list[int | bytes] | None
+
+
+class Call(Record, kw_only=True):
+    slot: ClassVar[int]
+    """Its place in the ICD dispatch table."""
+    makes: ClassVar[str] = ""
+    """The kind of object that it makes."""
+    returns: ClassVar[str] = "status"
+    """`status`; `object` or `mapping`, with the status in a last parameter; `address`; or `nothing`."""
+    role: ClassVar[str] = ""
+    """What the native runtime must do for it beyond moving parameters."""
+
+    number: int = 0
+    """0 marks a call that a replay added."""
+    status: int | None = None
+    """None if it has not been made, or never returned."""
+    result: Result = None
+    overlapped: bool = False
+    """Other calls began before it returned. A `Returned` record marks its end."""
+
+
+class _Queued(Call):
+    queue: p.Queue
+
+
+class Enqueue(_Queued, kw_only=True):
+    waits: p.Events = msgspec.field(default_factory=list)
+    event: p.NewEvent = False
+
+
+class Query(Call):
+    pass
+
+
+class Create(Call):
+    returns = "object"
+
+
+class Retain(Call):
+    role = "RETAIN"
+    handle: int
+
+
+class Release(Call):
+    role = "RELEASE"
+    handle: int
+
+
+class GetPlatformInfo(Query):
+    slot = 1
+    platform: p.Platform
+    name: p.Uint
+    room: p.Answer
+
+
+class GetDeviceIDs(Query):
+    slot = 2
+    makes = "device"
+    platform: p.Platform
+    type: p.Bits
+    room: p.Room
+
+
+class GetDeviceInfo(Query):
+    slot = 3
+    device: p.Device
+    name: p.Uint
+    room: p.Answer
+
+
+class CreateSubDevices(Query):
+    slot = 93
+    makes = "device"
+    device: p.Device
+    properties: Annotated[None, C("OPAQUE", (P,))]
+    room: p.Room
+
+
+class RetainDevice(Retain):
+    slot = 94
+    handle: p.Device
+
+
+class ReleaseDevice(Release):
+    slot = 95
+    handle: p.Device
+
+
+class GetDeviceAndHostTimer(Query):
+    slot = 140
+    device: p.Device
+    device_time: p.Out
+    host_time: p.Out
+
+
+class GetHostTimer(Query):
+    slot = 141
+    device: p.Device
+    host_time: p.Out
+
+
+class CreateContext(Create):
+    slot = 4
+    makes = "context"
+    properties: p.ContextProperties
+    devices: p.Devices
+    callback: p.Callback
+
+
+class CreateContextFromType(Create):
+    slot = 5
+    makes = "context"
+    properties: p.ContextProperties
+    type: p.Bits
+    callback: p.Callback
+
+
+class RetainContext(Retain):
+    slot = 6
+    handle: p.Context
+
+
+class ReleaseContext(Release):
+    slot = 7
+    handle: p.Context
+
+
+class GetContextInfo(Query):
+    slot = 8
+    context: p.Context
+    name: p.Uint
+    room: p.Answer
+
+
+class SetContextDestructorCallback(Call):
+    slot = 148
+    role = "WATCH"
+    handle: p.Context
+    callback: p.Callback
+
+
+class CreateCommandQueue(Create):
+    slot = 9
+    makes = "queue"
+    context: p.Context
+    device: p.Device
+    flags: p.Bits
+
+
+class CreateCommandQueueWithProperties(Create):
+    slot = 123
+    makes = "queue"
+    context: p.Context
+    device: p.Device
+    properties: p.Properties
+
+
+class RetainCommandQueue(Retain):
+    slot = 10
+    handle: p.Queue
+
+
+class ReleaseCommandQueue(Release):
+    slot = 11
+    handle: p.Queue
+
+
+class GetCommandQueueInfo(Query):
+    slot = 12
+    queue: p.Queue
+    name: p.Uint
+    room: p.Answer
+
+
+class SetCommandQueueProperty(Call):
+    slot = 13
+    queue: p.Queue
+    flags: p.Bits
+    enable: p.Uint
+    old: p.Out
+
+
+class SetDefaultDeviceCommandQueue(Call):
+    slot = 143
+    context: p.Context
+    device: p.Device
+    queue: p.Queue
+
+
+class CreateBuffer(Create):
+    slot = 14
+    makes = "mem"
+    context: p.Context
+    flags: p.MemFlags
+    size: p.Size
+    host: Annotated[Data, sized("INITIAL", "given(flags, span(size))")]
+
+
+class CreateBufferWithProperties(Create):
+    slot = 146
+    makes = "mem"
+    context: p.Context
+    properties: p.Properties
+    flags: p.MemFlags
+    size: p.Size
+    host: Annotated[Data, sized("INITIAL", "given(flags, span(size))")]
+
+
+class CreateSubBuffer(Create):
+    slot = 82
+    makes = "mem"
+    mem: p.Mem
+    flags: p.MemFlags
+    type: p.Uint
+    region: Annotated[list[int] | None, sized("SIZES", "span(2)")]
+
+
+class CreateImage(Create):
+    slot = 96
+    makes = "mem"
+    context: p.Context
+    flags: p.MemFlags
+    format: p.Format
+    shape: p.Shape
+    host: Annotated[Data, sized("INITIAL", "given(flags, described(format, shape))")]
+
+
+class CreateImageWithProperties(Create):
+    slot = 147
+    makes = "mem"
+    context: p.Context
+    properties: p.Properties
+    flags: p.MemFlags
+    format: p.Format
+    shape: p.Shape
+    host: Annotated[Data, sized("INITIAL", "given(flags, described(format, shape))")]
+
+
+class CreateImage2D(Create):
+    slot = 15
+    makes = "mem"
+    context: p.Context
+    flags: p.MemFlags
+    format: p.Format
+    width: p.Size
+    height: p.Size
+    row_pitch: p.Size
+    host: Annotated[Data, sized("INITIAL", "given(flags, planes(format, width, height, 1, row_pitch, 0))")]
+
+
+class CreateImage3D(Create):
+    slot = 16
+    makes = "mem"
+    context: p.Context
+    flags: p.MemFlags
+    format: p.Format
+    width: p.Size
+    height: p.Size
+    depth: p.Size
+    row_pitch: p.Size
+    slice_pitch: p.Size
+    host: Annotated[Data, sized("INITIAL", "given(flags, planes(format, width, height, depth, row_pitch, slice_pitch))")]
+
+
+class CreatePipe(Create):
+    slot = 124
+    makes = "mem"
+    context: p.Context
+    flags: p.MemFlags
+    packet_size: p.Uint
+    packets: p.Uint
+    properties: p.ContextProperties
+
+
+class RetainMemObject(Retain):
+    slot = 17
+    handle: p.Mem
+
+
+class ReleaseMemObject(Release):
+    slot = 18
+    handle: p.Mem
+
+
+class GetSupportedImageFormats(Query):
+    slot = 19
+    context: p.Context
+    flags: p.MemFlags
+    type: p.Uint
+    room: p.Room
+
+
+class GetMemObjectInfo(Query):
+    slot = 20
+    mem: p.Mem
+    name: p.Uint
+    room: p.Answer
+
+
+class GetImageInfo(Query):
+    slot = 21
+    mem: p.Mem
+    name: p.Uint
+    room: p.Answer
+
+
+class GetPipeInfo(Query):
+    slot = 125
+    mem: p.Mem
+    name: p.Uint
+    room: p.Answer
+
+
+class SetMemObjectDestructorCallback(Call):
+    slot = 83
+    role = "WATCH"
+    handle: p.Mem
+    callback: p.Callback
+
+
+class SVMAlloc(Call):
+    slot = 126
+    returns = "address"
+    context: p.Context
+    flags: p.MemFlags
+    size: p.Size
+    alignment: p.Uint
+
+
+class SVMFree(Call):
+    slot = 127
+    returns = "nothing"
+    context: p.Context
+    address: p.Address
+
+
+class CreateSampler(Create):
+    slot = 22
+    makes = "sampler"
+    context: p.Context
+    normalized: p.Uint
+    addressing: p.Uint
+    filter: p.Uint
+
+
+class CreateSamplerWithProperties(Create):
+    slot = 133
+    makes = "sampler"
+    context: p.Context
+    properties: p.Properties
+
+
+class RetainSampler(Retain):
+    slot = 23
+    handle: p.Sampler
+
+
+class ReleaseSampler(Release):
+    slot = 24
+    handle: p.Sampler
+
+
+class GetSamplerInfo(Query):
+    slot = 25
+    sampler: p.Sampler
+    name: p.Uint
+    room: p.Answer
+
+
+class CreateProgramWithSource(Create):
+    slot = 26
+    makes = "program"
+    context: p.Context
+    source: Annotated[Data, C("STRINGS", ("uint32_t", P, P))]
+
+
+class CreateProgramWithBinary(Create):
+    slot = 27
+    makes = "program"
+    context: p.Context
+    devices: p.Devices
+    binary: Annotated[Data, C("BINARIES", (P, P, P))]
+
+
+class CreateProgramWithIL(Create):
+    slot = 138
+    makes = "program"
+    context: p.Context
+    il: Annotated[bytes | None, sized("BYTES", "span(size)")]
+    size: p.Size
+
+
+class CreateProgramWithBuiltInKernels(Create):
+    slot = 97
+    makes = "program"
+    context: p.Context
+    devices: p.Devices
+    names: p.Text
+
+
+class RetainProgram(Retain):
+    slot = 28
+    handle: p.Program
+
+
+class ReleaseProgram(Release):
+    slot = 29
+    handle: p.Program
+
+
+class BuildProgram(Call):
+    slot = 30
+    role = "BUILD"
+    program: p.Program
+    devices: p.Devices
+    options: p.Text
+    callback: p.Callback
+
+
+class CompileProgram(Call):
+    slot = 98
+    role = "BUILD"
+    program: p.Program
+    devices: p.Devices
+    options: p.Text
+    headers: p.Programs
+    header_names: Annotated[list[bytes] | None, C("NAMES", (P,))]
+    callback: p.Callback
+
+
+class LinkProgram(Create):
+    slot = 99
+    makes = "program"
+    role = "BUILD"
+    context: p.Context
+    devices: p.Devices
+    options: p.Text
+    programs: p.Programs
+    callback: p.Callback
+
+
+class UnloadPlatformCompiler(Query):
+    slot = 100
+    platform: p.Platform
+
+
+class SetProgramReleaseCallback(Call):
+    slot = 144
+    role = "WATCH"
+    handle: p.Program
+    callback: p.Callback
+
+
+class SetProgramSpecializationConstant(Call):
+    slot = 145
+    program: p.Program
+    id: p.Uint
+    size: p.Size
+    value: Annotated[bytes | None, sized("BYTES", "span(size)")]
+
+
+class GetProgramInfo(Query):
+    slot = 32
+    program: p.Program
+    name: p.Uint
+    room: p.Answer
+
+
+class GetProgramBuildInfo(Query):
+    slot = 33
+    program: p.Program
+    device: p.Device
+    name: p.Uint
+    room: p.Answer
+
+
+class CreateKernel(Create):
+    slot = 34
+    makes = "kernel"
+    program: p.Program
+    name: p.Text
+
+
+class CreateKernelsInProgram(Call):
+    slot = 35
+    makes = "kernel"
+    program: p.Program
+    room: p.Room
+
+
+class CloneKernel(Create):
+    slot = 137
+    makes = "kernel"
+    kernel: p.Kernel
+
+
+class RetainKernel(Retain):
+    slot = 36
+    handle: p.Kernel
+
+
+class ReleaseKernel(Release):
+    slot = 37
+    handle: p.Kernel
+
+
+class SetKernelArg(Call):
+    slot = 38
+    kernel: p.Kernel
+    index: p.Uint
+    size: p.Size
+    value: Annotated[int | bytes | None, sized("ARGUMENT", "span(size)")]
+
+
+class SetKernelArgSVMPointer(Call):
+    slot = 134
+    kernel: p.Kernel
+    index: p.Uint
+    address: p.Address
+
+
+class SetKernelExecInfo(Call):
+    slot = 135
+    kernel: p.Kernel
+    name: p.Uint
+    size: p.Size
+    value: Annotated[bytes | None, sized("BYTES", "span(size)")]
+
+
+class GetKernelInfo(Query):
+    slot = 39
+    kernel: p.Kernel
+    name: p.Uint
+    room: p.Answer
+
+
+class GetKernelArgInfo(Query):
+    slot = 101
+    kernel: p.Kernel
+    index: p.Uint
+    name: p.Uint
+    room: p.Answer
+
+
+class GetKernelWorkGroupInfo(Query):
+    slot = 40
+    kernel: p.Kernel
+    device: p.Device
+    name: p.Uint
+    room: p.Answer
+
+
+class GetKernelSubGroupInfo(Query):
+    slot = 142
+    kernel: p.Kernel
+    device: p.Device
+    name: p.Uint
+    size: p.Size
+    input: Annotated[bytes | None, sized("BYTES", "span(size)")]
+    room: p.Answer
+
+
+class CreateUserEvent(Create):
+    slot = 84
+    makes = "event"
+    context: p.Context
+
+
+class SetUserEventStatus(Call):
+    slot = 85
+    role = "OBSERVE"
+    event: p.Event
+    value: p.Int
+
+
+class WaitForEvents(Call):
+    slot = 41
+    role = "OBSERVE"
+    events: p.Events
+
+
+class GetEventInfo(Query):
+    slot = 42
+    role = "OBSERVE"
+    event: p.Event
+    name: p.Uint
+    room: p.Answer
+
+
+class GetEventProfilingInfo(Query):
+    slot = 45
+    role = "OBSERVE"
+    event: p.Event
+    name: p.Uint
+    room: p.Answer
+
+
+class SetEventCallback(Call):
+    slot = 81
+    role = "WATCH"
+    handle: p.Event
+    stage: p.Int
+    callback: p.Callback
+
+
+class RetainEvent(Retain):
+    slot = 43
+    handle: p.Event
+
+
+class ReleaseEvent(Release):
+    slot = 44
+    handle: p.Event
+
+
+class Flush(Call):
+    slot = 46
+    queue: p.Queue
+
+
+class Finish(Call):
+    slot = 47
+    role = "OBSERVE"
+    queue: p.Queue
+
+
+class EnqueueReadBuffer(Enqueue):
+    slot = 48
+    mem: p.Mem
+    blocking: p.Blocking
+    offset: p.Size
+    size: p.Size
+    host: Annotated[Data, sized("TARGET", "within(mem, span(size))")]
+
+
+class EnqueueWriteBuffer(Enqueue):
+    slot = 49
+    mem: p.Mem
+    blocking: p.Blocking
+    offset: p.Size
+    size: p.Size
+    host: Annotated[Data, sized("SOURCE", "within(mem, span(size))")]
+
+
+class EnqueueCopyBuffer(Enqueue):
+    slot = 50
+    source: p.Mem
+    target: p.Mem
+    source_offset: p.Size
+    target_offset: p.Size
+    size: p.Size
+
+
+class EnqueueFillBuffer(Enqueue):
+    slot = 102
+    mem: p.Mem
+    pattern: p.Pattern
+    pattern_size: p.Size
+    offset: p.Size
+    size: p.Size
+
+
+class EnqueueReadBufferRect(Enqueue):
+    slot = 86
+    mem: p.Mem
+    blocking: p.Blocking
+    buffer_origin: p.Triple
+    host_origin: p.Triple
+    region: p.Triple
+    buffer_row_pitch: p.Size
+    buffer_slice_pitch: p.Size
+    host_row_pitch: p.Size
+    host_slice_pitch: p.Size
+    host: Annotated[Data, sized("TARGET", "within(mem, rectangle(host_origin, region, host_row_pitch, host_slice_pitch))")]
+
+
+class EnqueueWriteBufferRect(Enqueue):
+    slot = 87
+    mem: p.Mem
+    blocking: p.Blocking
+    buffer_origin: p.Triple
+    host_origin: p.Triple
+    region: p.Triple
+    buffer_row_pitch: p.Size
+    buffer_slice_pitch: p.Size
+    host_row_pitch: p.Size
+    host_slice_pitch: p.Size
+    host: Annotated[Data, sized("SOURCE", "within(mem, rectangle(host_origin, region, host_row_pitch, host_slice_pitch))")]
+
+
+class EnqueueCopyBufferRect(Enqueue):
+    slot = 88
+    source: p.Mem
+    target: p.Mem
+    source_origin: p.Triple
+    target_origin: p.Triple
+    region: p.Triple
+    source_row_pitch: p.Size
+    source_slice_pitch: p.Size
+    target_row_pitch: p.Size
+    target_slice_pitch: p.Size
+
+
+class EnqueueReadImage(Enqueue):
+    slot = 51
+    mem: p.Mem
+    blocking: p.Blocking
+    origin: p.Triple
+    region: p.Triple
+    row_pitch: p.Size
+    slice_pitch: p.Size
+    host: Annotated[Data, sized("TARGET", "within(mem, pixels(mem, region, row_pitch, slice_pitch))")]
+
+
+class EnqueueWriteImage(Enqueue):
+    slot = 52
+    mem: p.Mem
+    blocking: p.Blocking
+    origin: p.Triple
+    region: p.Triple
+    row_pitch: p.Size
+    slice_pitch: p.Size
+    host: Annotated[Data, sized("SOURCE", "within(mem, pixels(mem, region, row_pitch, slice_pitch))")]
+
+
+class EnqueueCopyImage(Enqueue):
+    slot = 53
+    source: p.Mem
+    target: p.Mem
+    source_origin: p.Triple
+    target_origin: p.Triple
+    region: p.Triple
+
+
+class EnqueueFillImage(Enqueue):
+    slot = 103
+    mem: p.Mem
+    colour: Annotated[bytes | None, sized("BYTES", "colour_of(mem)")]
+    origin: p.Triple
+    region: p.Triple
+
+
+class EnqueueCopyImageToBuffer(Enqueue):
+    slot = 54
+    source: p.Mem
+    target: p.Mem
+    origin: p.Triple
+    region: p.Triple
+    offset: p.Size
+
+
+class EnqueueCopyBufferToImage(Enqueue):
+    slot = 55
+    source: p.Mem
+    target: p.Mem
+    offset: p.Size
+    origin: p.Triple
+    region: p.Triple
+
+
+class EnqueueMapBuffer(Enqueue):
+    slot = 56
+    returns = "mapping"
+    mem: p.Mem
+    blocking: p.Blocking
+    flags: p.MapFlags
+    offset: p.Size
+    size: p.Size
+
+
+class EnqueueMapImage(Enqueue):
+    slot = 57
+    returns = "mapping"
+    mem: p.Mem
+    blocking: p.Blocking
+    flags: p.MapFlags
+    origin: p.Triple
+    region: p.Triple
+    row_pitch: p.Out
+    slice_pitch: p.Out
+
+
+class EnqueueUnmapMemObject(Enqueue):
+    slot = 58
+    mem: p.Mem
+    host: Annotated[Data, C("MAPPED", (P,))]
+
+
+class EnqueueMigrateMemObjects(Enqueue):
+    slot = 104
+    mems: p.Mems
+    flags: p.Bits
+
+
+class EnqueueNDRangeKernel(Enqueue):
+    slot = 59
+    role = "LAUNCH"
+    kernel: p.Kernel
+    dimensions: p.Uint
+    offset: p.PerDimension
+    size: p.PerDimension
+    local: p.PerDimension
+
+
+class EnqueueTask(Enqueue):
+    slot = 60
+    role = "LAUNCH"
+    kernel: p.Kernel
+
+
+class EnqueueNativeKernel(Enqueue):
+    slot = 61
+    function: Annotated[None, C("OPAQUE", (P, P, "size_t"))]
+    mems: p.Mems
+    places: Annotated[None, C("OPAQUE", (P,))]
+
+
+class EnqueueMarkerWithWaitList(Enqueue):
+    slot = 105
+
+
+class EnqueueBarrierWithWaitList(Enqueue):
+    slot = 106
+
+
+class EnqueueMarker(Call):
+    slot = 62
+    queue: p.Queue
+    event: p.NewEvent
+
+
+class EnqueueBarrier(Call):
+    slot = 64
+    queue: p.Queue
+
+
+class EnqueueWaitForEvents(Call):
+    slot = 63
+    queue: p.Queue
+    waits: p.Events
+
+
+class EnqueueSVMFree(Enqueue):
+    slot = 128
+    addresses: p.Addresses
+    callback: p.Callback
+
+
+class EnqueueSVMMemcpy(Enqueue):
+    slot = 129
+    blocking: p.Blocking
+    target: Annotated[Data, sized("TARGET", "outside_svm(target, size)")]
+    source: Annotated[Data, sized("SOURCE", "outside_svm(source, size)")]
+    size: p.Size
+
+
+class EnqueueSVMMemFill(Enqueue):
+    slot = 130
+    address: p.Address
+    pattern: p.Pattern
+    pattern_size: p.Size
+    size: p.Size
+
+
+class EnqueueSVMMap(Enqueue):
+    slot = 131
+    blocking: p.Blocking
+    flags: p.MapFlags
+    address: p.Address
+    size: p.Size
+
+
+class EnqueueSVMUnmap(Enqueue):
+    slot = 132
+    host: Annotated[Data, C("MAPPED", (P,))]
+
+
+class EnqueueSVMMigrateMem(Enqueue):
+    slot = 139
+    addresses: p.Addresses
+    sizes: Annotated[None, C("OPAQUE", (P,))]
+    flags: p.Bits
+
+
+CALLS: tuple[type[Call], ...] = tuple(
+    value for value in list(globals().values()) if isinstance(value, type) and "slot" in vars(value)
+)
+DISPATCH_SLOTS = 149
+ALIASES: dict[str, type[Call]] = {
+    "clCreateCommandQueueWithPropertiesKHR": CreateCommandQueueWithProperties,
+    "clCreateProgramWithILKHR": CreateProgramWithIL,
+    "clGetKernelSubGroupInfoKHR": GetKernelSubGroupInfo,
+}

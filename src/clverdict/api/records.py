@@ -1,0 +1,151 @@
+"""What travels between the native parts and Python besides calls, and what a trace holds besides calls."""
+
+import msgspec
+
+from clverdict.api.calls import CALLS, Result
+from clverdict.api.parameters import Data, Record
+
+POISON = 0xDB
+"""What a replay puts in the destination of a blocking read beforehand."""
+
+
+class Process(Record):
+    """Opens the stream of one process."""
+
+    word_bits: int
+    loader: bytes = b""
+    """The path of the ICD loader that loaded the shim."""
+    inherited: bool = False
+    """It was forked from a process that already had OpenCL objects."""
+    replayed: bool = False
+
+
+class Machine(Record):
+    os: str
+    processor: str
+    clverdict: str
+
+
+class Device(Record):
+    id: int
+    library: bytes
+    info: dict[int, bytes]
+    """The raw answers to device and platform queries."""
+
+
+class Return(Record):
+    """On the wire only: a trace has it folded into the call."""
+
+    number: int
+    status: int
+    result: Result
+
+
+class Returned(Record):
+    """The end of an overlapped call."""
+
+    number: int
+
+
+class Delivery(Record):
+    """A read or a map has completed, and this is what the host got."""
+
+    number: int
+    data: Data
+
+
+class Observed(Record):
+    """The callback for the completion of this event begins."""
+
+    event: int
+
+
+class Touched(Record):
+    """The host changed the memory of this unfinished transfer, or behind this `CL_MEM_USE_HOST_PTR` object."""
+
+    number: int
+
+
+class SvmWritten(Record):
+    """A fine-grained allocation, after the host changed it."""
+
+    data: Data
+
+
+class SvmSeen(Record):
+    """A fine-grained allocation, after a command."""
+
+    data: Data
+
+
+class Stray(Record):
+    """A replayed read changed a host byte outside its destination, at this distance from the pointer."""
+
+    number: int
+    offset: int
+
+
+class Printed(Record):
+    """What the driver wrote to standard output, in a replay."""
+
+    text: bytes
+
+
+class Site(Record):
+    """Where the application made a call, innermost frame first."""
+
+    number: int
+    native: list[tuple[bytes, int]]
+    """Module and offset."""
+    python: list[tuple[bytes, int]]
+    """File and line."""
+
+
+class Includes(Record):
+    """The files that the next build includes, by absolute path. The shim sends only the working directory."""
+
+    directory: bytes
+    files: dict[bytes, Data] = msgspec.field(default_factory=dict)
+    missing: list[bytes] = msgspec.field(default_factory=list)
+
+
+class Opaque(Record):
+    """Something happened that the trace does not capture."""
+
+    reason: str
+
+
+class Resume(Record):
+    """On the wire only: asks the reference again about a call that had to wait."""
+
+    number: int
+
+
+class Ended(Record):
+    """How the process ended."""
+
+    status: int | None
+    """Minus the signal if one killed it; None where it is not our child."""
+    stalled: float = 0.0
+    """If we stopped it: the seconds that it had been inside one call."""
+
+
+class Reply(msgspec.Struct, array_like=True, gc=False):
+    """The reference's answer to a call."""
+
+    status: int
+    result: Result
+    flags: int
+    settled: list[tuple[int, bytes | None]]
+    """Transfers that the host now knows to be complete, with the bytes for those that read."""
+    svm: list[Data]
+    printed: bytes
+    callbacks: list[tuple[int, int]]
+    """The call that set the callback, and the status to pass."""
+
+
+REPEATABLE, FORGET, WAITING, WANT_SITE = 1, 2, 4, 8
+"""Reply flags. The shim may post later calls of a `REPEATABLE` shape without waiting, until told to `FORGET`."""
+
+NOTES = (Process, Machine, Device, Return, Returned, Delivery, Observed, Touched, SvmWritten, SvmSeen, Stray, Printed)
+RECORDS: tuple[type[Record], ...] = (*CALLS, *NOTES, Site, Includes, Opaque, Resume, Ended)

@@ -1,0 +1,138 @@
+"""Turns what the shim sends into the records of a trace."""
+
+import contextlib
+import os
+import platform
+import signal
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+
+from clverdict import __version__
+from clverdict.api import calls as c
+from clverdict.api.parameters import Record
+from clverdict.api.records import Device, Ended, Includes, Machine, Opaque, Process, Return, Returned
+from clverdict.drivers.includes import IncludeCollector, Preprocessor
+from clverdict.drivers.session import Session
+from clverdict.drivers.wire import Connection
+from clverdict.trace.file import Writer
+
+
+@cache
+def this_machine() -> Machine:
+    models = (line for line in Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("model name"))
+    try:
+        system = platform.freedesktop_os_release()["PRETTY_NAME"]
+    except OSError:
+        system = "Linux"
+    processor = next(models, ": unknown").split(":", 1)[1].strip()
+    return Machine(f"{system}, Linux {platform.release()}, {platform.machine()}", processor, __version__)
+
+
+def bypasses(process: Process) -> list[Opaque]:
+    """PyOpenCL's own loader also lists the drivers in its package, whatever the environment says."""
+    folder = Path(os.fsdecode(process.loader)).parent
+    files = folder.parent.glob("pyopencl/.libs/*.icd") if folder.name == "pyopencl.libs" else ()
+    return [Opaque(f"{file} lets the application reach a driver past clverdict; move it away") for file in files]
+
+
+class Recorder:
+    """Folds each `Return` into its call, which holds later records back until the call has returned."""
+
+    def __init__(self, emit: Callable[[Record], None], preprocessor: Preprocessor | None = None) -> None:
+        self._emit = emit
+        self._includes = IncludeCollector(preprocessor)
+        self._held: deque[Record] = deque()
+        self.open: dict[int, c.Call] = {}
+        self._latest: c.Call | None = None
+        self.stalled = 0.0
+
+    def _add(self, record: Record, connection: Connection) -> None:
+        if type(record) is Return:
+            if call := self.open.pop(record.number, None):
+                call.status, call.result = record.status, record.result
+                call.overlapped = call is not self._latest
+                if call.overlapped:
+                    self._held.append(Returned(call.number))
+        else:
+            if isinstance(record, c.Call):
+                self.open[record.number] = self._latest = record
+                if type(record) is c.CreateProgramWithSource:
+                    self._includes.note(record)
+                elif isinstance(record, c.BuildProgram | c.CompileProgram) and self._held:
+                    if isinstance(includes := self._held[-1], Includes):
+                        self._includes.fill(includes, record)
+                        connection.acknowledge()
+            elif type(record) is Device:
+                self._includes.device = self._includes.device or record
+            self._held.append(record)
+            if type(record) is Process:
+                self._held.extend((this_machine(), *bypasses(record)))
+            elif type(record) is Includes:
+                return  # the build that follows completes it
+        while self._held and not (isinstance(first := self._held[0], c.Call) and first.status is None):
+            self._emit(self._held.popleft())
+
+    @property
+    def unfinished(self) -> list[Record]:
+        """The records that wait for a call to return."""
+        return list(self._held)
+
+    def run(self, connection: Connection, on_quiet: Callable[[float], bool]) -> None:
+        """`on_quiet` gets the seconds since the last progress. If it answers False, the process is stopped."""
+        quiet_since = None
+        try:
+            for record in connection:
+                if record is not None:
+                    self._add(record, connection)
+                    quiet_since = None
+                    continue
+                quiet_since = quiet_since or time.monotonic()
+                if not self.stalled and not on_quiet(seconds := time.monotonic() - quiet_since):
+                    self.stalled = seconds or 1e-3
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(connection.pid, signal.SIGKILL)
+        finally:
+            while self._held:
+                self._emit(self._held.popleft())
+
+
+def record(
+    command: Sequence[str],
+    libraries: Sequence[str],
+    path: Path,
+    preprocessor: Preprocessor | None = None,
+    patience: Callable[[int, list[Record], float], bool] | None = None,
+) -> int:
+    """Records the command on these drivers, and returns its exit status.
+
+    `patience` is asked while a process is inside a call. It gets the process's number, the records that are not
+    yet in the file, and the seconds since progress; it answers whether to go on waiting.
+    """
+    writer = Writer(path)
+    processes: dict[int, tuple[int, Recorder]] = {}
+
+    def serve(index: int, connection: Connection) -> None:
+        recorder = Recorder(lambda record: writer.add(index, record), preprocessor)
+        processes[index] = connection.pid, recorder
+
+        def on_quiet(seconds: float) -> bool:
+            writer.flush()
+            return not (patience and recorder.open) or patience(index, recorder.unfinished, seconds)
+
+        recorder.run(connection, on_quiet)
+
+    whole = False
+    try:
+        with Session(serve, libraries) as session:
+            child = session.start(command)
+            status = session.wait()
+        for index, (pid, recorder) in processes.items():
+            last = index == len(processes) - 1 and all(child.pid != other for other, _ in processes.values())
+            writer.add(index, Ended(status if pid == child.pid or last else None, recorder.stalled))
+        whole = True
+    finally:
+        writer.close(whole)
+    return status

@@ -1,0 +1,63 @@
+"""Replays one process of a trace on a driver. The result is a recording like any other."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from clverdict.api import calls as c
+from clverdict.api.parameters import Record
+from clverdict.api.records import Includes, Opaque
+from clverdict.drivers.discovery import Driver
+from clverdict.drivers.script import Script
+from clverdict.drivers.worker import run_worker
+from clverdict.trace import Stream
+
+DEFAULT_TIMEOUT = 30.0
+BUILD_FACTOR = 4
+"""A build may take this many times as long as another call."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    stepped: bool = False
+    """Finish each command and read back what it may have written."""
+    last: int | None = None
+    timeout: float = DEFAULT_TIMEOUT
+
+    def run(self, stream: Stream, driver: Driver, emit: Callable[[Record], None]) -> None:
+        builds: dict[int, tuple[Includes, bytes | None]] = {}
+        carried: list[Record] = []
+
+        def watched() -> Iterator[Record]:
+            includes = Includes(b"/")
+            for record in stream:
+                if isinstance(record, Includes):
+                    includes = record
+                elif isinstance(record, c.BuildProgram | c.CompileProgram) and includes.files:
+                    builds[record.number] = includes, record.options
+                elif isinstance(record, Opaque):
+                    carried.append(record)
+                yield record
+
+        def feed(folder: Path) -> Iterator[Record]:
+            return Script(folder, self.stepped).calls(watched(), self.last)
+
+        def restored(record: Record) -> None:
+            """Puts the recorded options and includes back in place of those that name our scratch folder."""
+            if isinstance(record, c.BuildProgram | c.CompileProgram) and record.number in builds:
+                includes, record.options = builds.pop(record.number)
+                emit(includes)
+            emit(record)
+
+        def seconds(unfinished: list[Record]) -> float:
+            building = any(isinstance(record, c.Call) and record.role == "BUILD" for record in unfinished)
+            return self.timeout * (BUILD_FACTOR if building else 1)
+
+        run_worker(driver.library, driver.index_in_library, feed, restored, seconds)
+        for record in carried:
+            emit(record)
+
+    def collect(self, stream: Stream, driver: Driver) -> list[Record]:
+        records: list[Record] = []
+        self.run(stream, driver, records.append)
+        return records

@@ -1,0 +1,212 @@
+"""Rewrites a process's records as the calls that a single thread makes to replay them."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from clverdict.api import calls as c
+from clverdict.api.constants import COMPLETE, EventInfo, MemFlag, MemType, ProgramInfo, QueueInfo
+from clverdict.api.parameters import FIRST_DEVICE_ID, Data, Record
+from clverdict.api.records import Includes, Observed, Returned, SvmWritten
+from clverdict.trace import Stream
+from clverdict.trace.legacy import modern
+
+UNREADABLE = MemFlag.HOST_NO_ACCESS | MemFlag.HOST_WRITE_ONLY
+SNAPSHOT_ADDRESS = 0x10000040
+"""Where a snapshot is read to: away from page boundaries and high bits, which is where drivers' reads go wrong."""
+_NOT_REPLAYED = (c.Query, c.RetainDevice, c.ReleaseDevice, c.EnqueueNativeKernel, c.EnqueueSVMMigrateMem)
+
+
+def image_region(shape: list[int]) -> list[int]:
+    kind, width, height, depth, layers = shape[:5]
+    regions: dict[int, list[int]] = {
+        MemType.IMAGE2D: [width, height, 1],
+        MemType.IMAGE3D: [width, height, depth],
+        MemType.IMAGE1D_ARRAY: [width, layers, 1],
+        MemType.IMAGE2D_ARRAY: [width, height, layers],
+    }
+    return regions.get(kind, [width, 1, 1])
+
+
+def shows_completion(call: c.Call) -> bool:
+    """Whether a query told the application that an event is complete."""
+    if isinstance(call, c.GetEventInfo):
+        return call.name == EventInfo.COMMAND_EXECUTION_STATUS and call.result == COMPLETE.to_bytes(4)
+    return isinstance(call, c.GetEventProfilingInfo) and call.status == 0
+
+
+class _Stepper:
+    """Says what to read back after each command, so that the first wrong one shows."""
+
+    def __init__(self) -> None:
+        self._reads: dict[int, c.EnqueueReadBuffer | c.EnqueueReadImage] = {}
+        self._read_only: set[int] = set()
+        self._roots: dict[int, int] = {}
+        self._mapped: dict[int, int] = {}
+        self._svm: dict[int, int] = {}
+        self._arguments: dict[int, dict[int, int]] = {}
+        self._open_user_events: set[int] = set()
+
+    def _add_memory(self, number: int, flags: int, read: c.EnqueueReadBuffer | c.EnqueueReadImage) -> None:
+        self._roots.setdefault(number, number)
+        if not flags & UNREADABLE:
+            self._reads[number] = read
+        if flags & MemFlag.READ_ONLY:
+            self._read_only.add(number)
+
+    def _note(self, call: c.Call) -> None:
+        host, number = Data(None, SNAPSHOT_ADDRESS), call.number
+        match call:
+            case c.CreateBufferWithProperties():
+                self._add_memory(number, call.flags, c.EnqueueReadBuffer(0, number, 1, 0, call.size, host))
+            case c.CreateSubBuffer(region=[_, size]) if call.mem in self._reads:
+                self._roots[number] = call.mem
+                self._add_memory(number, call.flags, c.EnqueueReadBuffer(0, number, 1, 0, size, host))
+            case c.CreateImageWithProperties(shape=list(shape)):
+                read = c.EnqueueReadImage(0, number, 1, [0, 0, 0], image_region(shape), 0, 0, host)
+                self._add_memory(number, call.flags, read)
+            case c.SVMAlloc(result=int(address)):
+                self._svm[address] = call.size
+            case c.SVMFree():
+                self._svm.pop(call.address, None)
+            case c.EnqueueSVMFree():
+                self._svm = {base: size for base, size in self._svm.items() if base not in (call.addresses or ())}
+            case c.SetKernelArg():
+                self._arguments.setdefault(call.kernel, {})[call.index] = call.value if type(call.value) is int else 0
+            case c.CloneKernel():
+                self._arguments[number] = dict(self._arguments.get(call.kernel, {}))
+            case c.EnqueueMapBuffer() | c.EnqueueMapImage() | c.EnqueueUnmapMemObject():
+                root = self._roots.get(call.mem, 0)
+                step = -1 if isinstance(call, c.EnqueueUnmapMemObject) else 1
+                self._mapped[root] = self._mapped.get(root, 0) + step
+            case c.EnqueueSVMMap() | c.EnqueueSVMUnmap():
+                self._mapped[0] = self._mapped.get(0, 0) + (1 if isinstance(call, c.EnqueueSVMMap) else -1)
+            case c.CreateUserEvent():
+                self._open_user_events.add(number)
+            case c.SetUserEventStatus():
+                self._open_user_events.discard(call.event)
+
+    def after(self, recorded: c.Call) -> Iterator[c.Call]:
+        self._note(call := modern(recorded))
+        if not isinstance(call, c.Enqueue) or self._open_user_events:
+            return
+        yield c.Finish(call.queue)
+        written: list[int] = []
+        if isinstance(call, c.EnqueueNDRangeKernel):
+            written = [mem for mem in self._arguments.get(call.kernel, {}).values() if mem not in self._read_only]
+        elif isinstance(target := getattr(call, "target", None), int):
+            written = [target]
+        elif type(call).__name__.startswith(("EnqueueWrite", "EnqueueFill", "EnqueueUnmap")):
+            written = [getattr(call, "mem", 0)]
+        for root in dict.fromkeys(written):
+            if root in self._reads and not self._mapped.get(self._roots[root]):
+                yield replace(self._reads[root], queue=call.queue)
+        if isinstance(call, c.EnqueueNDRangeKernel | c.EnqueueSVMMemFill) and not self._mapped.get(0):
+            for base, size in self._svm.items():
+                yield c.EnqueueSVMMemcpy(call.queue, 1, Data(None, SNAPSHOT_ADDRESS), Data(None, base), size)
+
+
+class Script:
+    def __init__(self, folder: Path, stepped: bool = False) -> None:
+        self._folder = folder
+        self._stepper = _Stepper() if stepped else None
+        self._includes = Includes(b"/")
+        self._sources: dict[int, Data] = {}
+        self._options: dict[int, bytes | None] = {}
+        self._binaries: dict[bytes, int] = {}
+        self._from_binary: set[int] = set()
+        self._at_return: dict[int, c.Call] = {}
+
+    def _with_files(self, options: bytes | None) -> bytes | None:
+        """Writes the included files under our folder, and points the options at them."""
+        includes, root = self._includes, bytes(self._folder)
+        if not includes.files:
+            return options
+        for path, data in includes.files.items():
+            target = Path(os.fsdecode(root + os.path.normpath(b"/" + path)))
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(data.content or b"")
+        directory = root + os.path.normpath(b"/" + includes.directory)
+
+        def moved(found: re.Match[bytes]) -> bytes:
+            if found[3].startswith(b"/"):
+                return found[1] + found[2] + root + found[3]
+            return found[1] + found[2] + directory + b"/" + found[3] if found[1] != b"=" else found[0]
+
+        rewritten = re.sub(rb'((?<!\S)-I\s*|=)("?)([^\s"]+)', moved, options or b"")
+        return rewritten + (b' -I "%s"' if b" " in directory else b" -I %s") % directory
+
+    def _rewrite(self, call: c.Call) -> Iterator[c.Call]:
+        match call:
+            case c.GetEventInfo() | c.GetEventProfilingInfo() if shows_completion(call):
+                yield c.WaitForEvents([call.event], number=call.number)
+            case c.GetProgramInfo(name=ProgramInfo.BINARIES, result=list(binaries)):
+                self._binaries.update({one: call.program for one in binaries if isinstance(one, bytes)})
+            case c.SetEventCallback():
+                yield c.RetainEvent(call.handle)  # for the wait that stands in for the callback
+            case _ if isinstance(call, _NOT_REPLAYED) or call.role == "WATCH":
+                pass
+            case c.CreateContext() | c.CreateContextFromType():
+                yield c.CreateContext(None, [FIRST_DEVICE_ID], 0, number=call.number)
+            case c.CreateCommandQueueWithProperties(properties=None | [] | [QueueInfo.PROPERTIES, _] as given):
+                yield c.CreateCommandQueue(call.context, call.device, given[1] if given else 0, number=call.number)
+            case c.CreateProgramWithSource():
+                self._sources[call.number] = call.source
+                yield call
+            case c.CreateProgramWithBinary() if self._binaries.get(call.binary.content or b"") in self._sources:
+                original = self._binaries[call.binary.content or b""]
+                self._sources[call.number] = self._sources[original]
+                self._options[call.number] = self._options.get(original)
+                self._from_binary.add(call.number)
+                yield c.CreateProgramWithSource(call.context, self._sources[original], number=call.number)
+            case c.BuildProgram() | c.CompileProgram():
+                if call.program not in self._from_binary:
+                    self._options[call.program] = self._with_files(call.options)
+                yield replace(call, options=self._options[call.program], callback=0)
+                if call.status == 0:
+                    yield c.GetProgramBuildInfo(call.program, FIRST_DEVICE_ID, ProgramInfo.BUILD_LOG, 1 << 16)
+            case c.ReleaseMemObject() if self._stepper:
+                pass  # a snapshot may still name it
+            case c.WaitForEvents() | c.Finish() if call.overlapped:
+                self._at_return[call.number] = call
+            case c.Enqueue() if call.overlapped and getattr(call, "blocking", 0):
+                self._at_return[call.number] = c.WaitForEvents([call.number])
+                yield replace(call, blocking=0, event=True)  # type: ignore[misc]
+            case _:
+                yield call
+
+    def calls(self, stream: Stream, last: int | None = None) -> Iterator[Record]:
+        """The calls up to command `last`. Queues are finished at the end, so that pending work shows."""
+        queues: dict[int, int] = {}
+        open_user_events: set[int] = set()
+        for record in stream:
+            if isinstance(record, c.Call):
+                if last is not None and record.number > last:
+                    break
+                if not record.number:
+                    continue
+                for call in self._rewrite(record):
+                    yield call
+                    if self._stepper and call.number and not record.status:
+                        yield from self._stepper.after(call)
+                if record.makes == "queue" and not record.status:
+                    queues[record.number] = 1
+                elif isinstance(record, c.RetainCommandQueue | c.ReleaseCommandQueue) and record.handle in queues:
+                    queues[record.handle] += 1 if isinstance(record, c.Retain) else -1
+                elif isinstance(record, c.CreateUserEvent):
+                    open_user_events.add(record.number)
+                elif isinstance(record, c.SetUserEventStatus):
+                    open_user_events.discard(record.event)
+            elif isinstance(record, Includes):
+                self._includes = record
+            elif isinstance(record, Observed):
+                yield c.WaitForEvents([record.event])
+            elif isinstance(record, Returned) and record.number in self._at_return:
+                yield self._at_return.pop(record.number)
+            elif isinstance(record, SvmWritten):
+                yield record
+        if not open_user_events:
+            yield from (c.Finish(queue) for queue, references in queues.items() if references > 0)

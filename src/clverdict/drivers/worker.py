@@ -1,0 +1,70 @@
+"""Runs the replay worker on one driver."""
+
+import contextlib
+import os
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from clverdict.api.parameters import Record
+from clverdict.api.records import Ended
+from clverdict.drivers.recording import Recorder
+from clverdict.drivers.session import Session
+from clverdict.drivers.wire import Connection, frame
+from clverdict.native import worker_path
+
+
+class Library(NamedTuple):
+    name: str
+    """As an `.icd` file gives it."""
+    bits: int = 64
+
+
+def run_worker(
+    library: Library,
+    device: int | None,
+    feed: Callable[[Path], Iterable[Record]],
+    emit: Callable[[Record], None],
+    seconds: Callable[[list[Record]], float],
+) -> str:
+    """Makes the calls that `feed` yields, given a scratch folder, and emits their recording.
+
+    `seconds` says how long the unfinished records may take. Returns what the driver wrote to standard error.
+    """
+    recorder = Recorder(emit)
+    failures: list[BaseException] = []
+
+    def serve(_: int, connection: Connection) -> None:
+        recorder.run(connection, lambda quiet: not recorder.open or quiet < seconds(recorder.unfinished))
+
+    with Session(serve, [library.name]) as session, tempfile.TemporaryFile() as errors:
+        scratch = session.folder / "files"
+        scratch.mkdir()
+        command = [str(worker_path(library.bits)), *([] if device is None else [str(device)])]
+        # Rusticl lists no device unless asked to.
+        variables = {"RUSTICL_ENABLE": os.environ.get("RUSTICL_ENABLE", "llvmpipe"), "LP_CL": "1"}
+        worker = session.start(command, variables, stdin=subprocess.PIPE, stderr=errors, cwd=scratch)
+
+        def write() -> None:
+            assert worker.stdin
+            with contextlib.suppress(BrokenPipeError), worker.stdin:
+                try:
+                    for record in feed(scratch):
+                        worker.stdin.write(frame(record))
+                except BrokenPipeError:
+                    raise
+                except BaseException as error:
+                    failures.append(error)
+
+        writer = threading.Thread(target=write, daemon=True)
+        writer.start()
+        status = session.wait()
+        writer.join()
+        if failures:
+            raise failures[0]
+        emit(Ended(status, recorder.stalled))
+        errors.seek(0)
+        return errors.read(1 << 16).decode(errors="replace")

@@ -1,0 +1,118 @@
+"""What checks produce and reports present."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from clverdict.findings.rules import RULES, Blame
+
+Severity = Literal["error", "warning", "note"]
+Verdict = Literal["clean", "program-fault", "driver-fault", "inconclusive"]
+EXIT_STATUS: dict[Verdict, int] = {"clean": 0, "program-fault": 1, "driver-fault": 3, "inconclusive": 4}
+
+
+class Place(Struct):
+    """A line of kernel or host source. An empty `file` is the source as the program passed it."""
+
+    label: str
+    file: str
+    line: int
+    column: int = 0
+    text: str = ""
+
+
+class Comparison(Struct):
+    """Expected beside actual, for a window around the first wrong element."""
+
+    element: str
+    """A NumPy type code."""
+    width: int
+    """Elements in a row; 0 where the data has no rows."""
+    first: int
+    """The index of the window's first element."""
+    expected: bytes
+    actual: bytes
+    wrong: bytes
+    """One byte for each element: whether it is wrong."""
+
+
+class Finding(Struct, kw_only=True):
+    rule: str
+    message: str
+    blame: Blame = "nobody"
+    severity: Severity = "error"
+    kernel: str | None = None
+    line: int | None = None
+    related_lines: list[int] = field(default_factory=list)
+    command: int | None = None
+    call: str | None = None
+    spec: str = ""
+    driver: str | None = None
+    count: int = 1
+    details: list[str] = field(default_factory=list)
+    fix: str = ""
+    places: list[Place] = field(default_factory=list)
+    steady: bool | None = None
+    """For a driver's fault: whether every replay showed it. None if it was not replayed."""
+    source: str = ""
+    """The kernel source that `places` lie in."""
+    comparison: Comparison | None = None
+
+    def __post_init__(self) -> None:
+        rule = RULES[self.rule]
+        self.blame = rule.blame
+        self.spec = self.spec or rule.spec
+        self.fix = self.fix or rule.fix
+
+
+class Findings:
+    """Keeps one finding for each fault, however often it is hit."""
+
+    def __init__(self) -> None:
+        self._found: dict[object, Finding] = {}
+
+    def add(self, finding: Finding, key: object = None) -> Finding:
+        """Findings of one rule with the same `key` are one fault. The default key is the message."""
+        known = self._found.setdefault((finding.rule, finding.severity, key or finding.message), finding)
+        if known is not finding:
+            known.count += finding.count
+        return known
+
+    def __iter__(self) -> Iterator[Finding]:
+        return iter(self._found.values())
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+
+def verdict_of(findings: Iterable[Finding]) -> Verdict:
+    blamed = {finding.blame for finding in findings if finding.severity == "error"}
+    order: dict[Blame, Verdict] = {"program": "program-fault", "driver": "driver-fault", "nobody": "inconclusive"}
+    return next((verdict for blame, verdict in order.items() if blame in blamed), "clean")
+
+
+class Row(Struct):
+    """One line of the table of drivers."""
+
+    trace: str
+    driver: str
+    verdict: Verdict
+    summary: str = ""
+
+
+class Report(Struct):
+    findings: list[Finding] = field(default_factory=list)
+    drivers: list[Row] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> Verdict:
+        return verdict_of(self.findings)
+
+    def to_json(self) -> bytes:
+        findings = [msgspec.structs.asdict(finding) for finding in self.findings]
+        for finding in findings:
+            del finding["source"], finding["comparison"]
+        whole = {"format": 1, "verdict": self.verdict, "findings": findings, "drivers": self.drivers}
+        return msgspec.json.format(msgspec.json.encode(whole)) + b"\n"

@@ -1,0 +1,89 @@
+/* Hands a call to the reference and applies its reply. */
+enum { SHAPES = 1 << 12 };
+static Word repeatable[SHAPES], generation;
+
+static void apply_result(Frame *f, const uint8_t **reply) {
+    Item result = take(reply);
+    const Field *field = f->spec->fields;
+    while (field < f->spec->fields + f->spec->field_count && field->kind != P_ANSWER && field->kind != P_ROOM) field++;
+    const Word *a = f->a + field->at;
+    if (result.type == NIL) return;
+    void **to = POINTER(a[1]);
+    size_t count = (size_t)result.value;
+    if (result.type == BYTES && field->kind == P_ANSWER) {
+        if (to) answer_outward((uint32_t)a[-1], memcpy(to, result.bytes, count), count);
+    } else if (result.type == BYTES) { /* image formats */
+        count /= 8;
+        if (to) memcpy(to, result.bytes, 8 * (count < a[0] ? count : (size_t)a[0]));
+    } else {
+        for (size_t i = 0; i < count; i++) {
+            Item item = take(reply);
+            if (to && item.type == BYTES && to[i]) memcpy(to[i], item.bytes, (size_t)item.value);
+            else if (to && item.type == NUMBER && i < a[0]) to[i] = POINTER(item.value);
+        }
+        if (field->kind == P_ANSWER) count *= sizeof *to; /* binaries */
+        else if (to) results_outward(f, to, count < a[0] ? count : (size_t)a[0]);
+    }
+    if (a[2] && field->kind == P_ANSWER) *(size_t *)POINTER(a[2]) = count;
+    else if (a[2]) *(uint32_t *)POINTER(a[2]) = (uint32_t)count;
+}
+
+static void apply_effects(Frame *f, const uint8_t **reply) {
+    bool delivered = false;
+    for (Word n = take_number(reply); n; n--) {
+        take(reply);
+        Region *transfer = numbered(transfers, take_number(reply));
+        Item data = take(reply);
+        if (!transfer) continue;
+        if (data.bytes && readable(transfer->base, transfer->extent)) scatter(transfer->base, transfer->extent, data.bytes, (size_t)data.value), delivered = true;
+        remove_region(&transfers, transfer);
+    }
+    for (Region *t = transfers; t && delivered; t = t->next)
+        if (t->flag) rehash(t);
+    for (Word n = take_number(reply); n; n--) {
+        take(reply);
+        Item data = take(reply);
+        Region *region = region_at(svm, POINTER(take_number(reply)));
+        skip(reply);
+        if (region) scatter(region->base, region->extent, data.bytes, (size_t)data.value), rehash(region);
+    }
+    Item printed = take(reply);
+    if (printed.value) fwrite(printed.bytes, 1, (size_t)printed.value, stdout), fflush(stdout);
+    Closure **last = &f->due;
+    while (*last) last = &(*last)->next;
+    for (Word n = take_number(reply); n; n--) {
+        take(reply);
+        Word number = take_number(reply);
+        int32_t status = (int32_t)take_number(reply);
+        Closure **link = &closures;
+        while (*link && (*link)->number != number) link = &(*link)->next;
+        if (!*link) continue;
+        *last = *link, *link = (*link)->next;
+        (*last)->status = status, (*last)->next = NULL, last = &(*last)->next;
+    }
+}
+
+static void ask(Frame *f) {
+    Word shape = mix(f->shape, generation), *known = &repeatable[shape % SHAPES];
+    if (*known == shape) return;
+    if (f->callback && f->a[f->callback->at] && f->spec->role != ROLE_BUILD && f->spec->makes != CONTEXT) {
+        Closure *closure = new_closure(f->spec, f->a, f->callback->at, f->number);
+        closure->next = closures, closures = closure;
+    }
+    for (;;) {
+        const uint8_t *reply = await();
+        if (!reply) return (void)(f->status = Status_OUT_OF_RESOURCES);
+        take(&reply);
+        f->status = (int32_t)take_number(&reply);
+        apply_result(f, &reply);
+        Word flags = take_number(&reply);
+        apply_effects(f, &reply);
+        f->wants_site |= flags & WANT_SITE;
+        if (flags & FORGET) generation++;
+        else if (flags & REPEATABLE) *known = shape;
+        if (f->spec->id == SetUserEventStatus) os_wake_all();
+        if (!(flags & WAITING)) return;
+        os_wait_a_second();
+        note("Resume", f->number);
+    }
+}

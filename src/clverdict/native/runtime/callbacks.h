@@ -1,0 +1,46 @@
+/* The application's callbacks get our objects, and run with no lock held. */
+typedef struct Closure {
+    struct Closure *next;
+    int call;
+    Word number;
+    void *function, *user;
+    Object *object;
+    uint32_t count;
+    void **addresses; /* for clEnqueueSVMFree */
+    int32_t status;
+} Closure;
+static Closure *closures; /* those that wait for the reference's word */
+
+static void run_closure(Closure *c) {
+    if (c->call == SetEventCallback) ((void (*)(void *, int32_t, void *))c->function)(c->object, c->status, c->user);
+    else if (c->call == EnqueueSVMFree) ((void (*)(void *, uint32_t, void **, void *))c->function)(c->object, c->count, c->addresses, c->user);
+    else ((void (*)(void *, void *))c->function)(c->object, c->user);
+    if (c->call == SetEventCallback) os_lock(), drop(c->object), os_unlock();
+    free(c->addresses);
+    free(c);
+}
+
+static void on_event(void *event UNUSED, int32_t status, void *closure) {
+    Closure *c = closure;
+    if ((c->status = status) <= 0) {
+        os_lock();
+        note_touched_transfers();
+        note("Observed", c->object->id);
+        settle_transfers();
+        os_unlock();
+    }
+    run_closure(c);
+}
+static void on_destroyed(void *object UNUSED, void *closure) { run_closure(closure); }
+static void on_svm_free(void *queue UNUSED, uint32_t count UNUSED, void **addresses UNUSED, void *closure) { run_closure(closure); }
+
+static Closure *new_closure(const Spec *spec, const Word *a, int at, Word number) {
+    Closure *c = malloc(sizeof *c);
+    *c = (Closure){.call = spec->id, .number = number, .function = POINTER(a[at]), .user = POINTER(a[at + 1]), .object = POINTER(a[0])};
+    if (spec->id == SetEventCallback && ours(c->object) && c->object->references) c->object->references++;
+    if (spec->id == EnqueueSVMFree && a[2]) {
+        c->count = (uint32_t)a[1];
+        c->addresses = memcpy(malloc(c->count * sizeof(void *) + 1), POINTER(a[2]), c->count * sizeof(void *));
+    }
+    return c;
+}

@@ -1,0 +1,157 @@
+/* Hands a call to the real driver and records what it returned. */
+static int open_user_events;
+
+static void *copy_of(const void *bytes, size_t size) { return memcpy(malloc(size + 1), bytes, size); }
+
+static bool is_hidden(const char *name, size_t size) {
+    for (const char *const *word = hidden_extensions; *word; word++)
+        if (memmem(name, size, *word, strlen(*word))) return true;
+    return false;
+}
+
+/* Answers a query for extensions, without the hidden ones. */
+static int32_t list_extensions(const Spec *spec, const Word *real, bool versioned) {
+    enum { ENTRY = 68 }; /* cl_name_version */
+    void *inner = POINTER(real[0]);
+    Ask ask = (*(void ***)inner)[spec->slot];
+    size_t size = 0, kept = 0;
+    int32_t status = ask(inner, (uint32_t)real[1], 0, NULL, &size);
+    char *all = calloc(size + 1, 1);
+    if (!status && size) status = ask(inner, (uint32_t)real[1], size, all, NULL);
+    for (size_t at = 0, step; at < size; at += step) {
+        step = versioned ? ENTRY : strcspn(all + at, " ") ?: 1;
+        if (!is_hidden(all + at, step)) memmove(all + kept, all + at, step), kept += step;
+    }
+    if (!status && real[3] && real[2] < kept) status = Status_INVALID_VALUE;
+    if (!status && real[3]) memcpy(POINTER(real[3]), all, kept);
+    *(size_t *)POINTER(real[4]) = kept;
+    free(all);
+    return status;
+}
+
+/* Turns the driver's objects in a query's answer into ours. */
+static void answer_outward(uint32_t name, void **words, size_t size) {
+    for (size_t i = 0; i < size / sizeof *words; i++)
+        if (answer_kind(name)) words[i] = outer(answer_kind(name), words[i]);
+        else if (name == ContextInfo_PROPERTIES && i % 2 && WORD(words[i - 1]) == ContextInfo_PLATFORM) words[i] = outer(PLATFORM, words[i]);
+}
+
+static void put_binaries(void *program, uint8_t **binaries, size_t count) {
+    size_t sizes[count + 1];
+    if (DRIVER(Ask, program, GetProgramInfo)(program, ProgramInfo_BINARY_SIZES, count * sizeof *sizes, sizes, NULL)) count = 0;
+    put_array(count);
+    for (size_t i = 0; i < count; i++) put_bytes(binaries[i] ?: (uint8_t *)"", binaries[i] ? sizes[i] : 0);
+}
+
+/* Fills in a list of results, as our objects where they are objects. */
+static void results_outward(Frame *f, void **list, size_t count) {
+    for (size_t i = 0; f->spec->makes && i < count; i++)
+        list[i] = f->spec->makes == DEVICE ? outer(DEVICE, list[i]) : make(f->spec->makes, list[i], f->number + i);
+}
+
+static void send_return(Frame *f, const Word *real, const Field *results) {
+    const Word *r = results ? real + results->at : NULL;
+    void *devices[256], **list = r && !f->status ? POINTER(r[1]) : NULL;
+    size_t count = 0;
+    if (list && results->kind == P_ROOM) {
+        count = *(uint32_t *)POINTER(r[2]) < r[0] ? *(uint32_t *)POINTER(r[2]) : (size_t)r[0];
+        results_outward(f, list, count);
+    } else if (list) {
+        count = *(size_t *)POINTER(r[2]) < r[0] ? *(size_t *)POINTER(r[2]) : (size_t)r[0];
+        answer_outward((uint32_t)r[-1], list, count);
+    } else if (f->made && f->spec->makes == CONTEXT &&
+               !DRIVER(Ask, f->made, GetContextInfo)(f->made, ContextInfo_DEVICES, sizeof devices, devices, &count)) {
+        answer_outward(ContextInfo_DEVICES, list = devices, count);
+        count /= sizeof *devices;
+    }
+    begin("Return", 3);
+    put_uint(f->number);
+    put_int(f->status);
+    if (list && f->spec->makes) {
+        put_array(count);
+        for (size_t i = 0; i < count; i++) put_int(id_of(list[i]));
+    } else if (list && f->spec->id == GetProgramInfo && r[-1] == ProgramInfo_BINARIES) {
+        put_binaries(POINTER(real[0]), (uint8_t **)list, (size_t)r[0] / sizeof *list);
+    } else if (list && results->kind == P_ANSWER) put_bytes(list, count);
+    else if (f->made && !f->spec->makes) put_uint(WORD(f->made));
+    else put_nil();
+    end();
+}
+
+/* The lock is held on entry and on return, but not while the driver runs. */
+static void forward(Frame *f) {
+    const Spec *spec = f->spec;
+    Word real[MAX_WORDS], size_answered = 0;
+    void *owned[MAX_WORDS] = {0}, *argument, *target = NULL;
+    const Field *results = NULL;
+    Shape shape;
+    memcpy(real, f->a, sizeof real);
+    for (const Field *field = spec->fields; field < spec->fields + spec->field_count; field++) {
+        Word *r = real + field->at;
+        void **p = POINTER(r[0]), **list;
+        size_t count = 0;
+        switch (field->kind) {
+        case P_HANDLE:
+            r[0] = WORD(inner_of(p));
+            if (!target && ours(p)) target = inner_of(p);
+            break;
+        case P_HANDLES:
+            if (!r[1]) break;
+            if (!target && r[0] && ours(*(void **)POINTER(r[1]))) target = inner_of(*(void **)POINTER(r[1]));
+            r[1] = WORD(owned[field->at] = list = copy_of(POINTER(r[1]), (size_t)r[0] * sizeof *list));
+            for (Word i = 0; i < r[0]; i++) list[i] = inner_of(list[i]);
+            break;
+        case P_CONTEXT_PROPERTIES:
+            if (!p) break;
+            while (p[count]) count += 2;
+            r[0] = WORD(owned[field->at] = list = copy_of(p, (count + 1) * sizeof *list));
+            for (size_t i = 0; i < count; i += 2)
+                if (WORD(list[i]) == ContextInfo_PLATFORM && ours(list[i + 1])) target = list[i + 1] = inner_of(list[i + 1]);
+            break;
+        case P_SHAPE:
+            if (p) shape = *(Shape *)p, shape.buffer = inner_of(shape.buffer), r[0] = WORD(&shape);
+            break;
+        case P_ARGUMENT:
+            if (p && r[-1] == sizeof *p && ours(*p)) argument = inner_of(*p), r[0] = WORD(&argument);
+            break;
+        case P_NEW_EVENT:
+            if (p || (!f->blocking && (f->host || f->receives))) r[0] = WORD(&f->event);
+            break;
+        case P_ANSWER: case P_ROOM:
+            results = field;
+            if (!r[2] && (r[1] || field->kind == P_ANSWER)) r[2] = WORD(&size_answered);
+            break;
+        case P_CALLBACK:
+            if (!p || spec->makes == CONTEXT) break;
+            if (spec->role == ROLE_BUILD) r[0] = r[1] = 0; /* `perform` calls it, once the build is over */
+            else {
+                r[1] = WORD(new_closure(spec, f->a, field->at, f->number));
+                r[0] = spec->id == SetEventCallback ? WORD(on_event) : spec->id == EnqueueSVMFree ? WORD(on_svm_free) : WORD(on_destroyed);
+            }
+            break;
+        }
+    }
+    bool status_last = spec->returns == RETURNS_OBJECT || spec->returns == RETURNS_MAPPING;
+    if (status_last) real[spec->words - 1] = WORD(&f->status);
+    void *function = (*(void ***)(target ?: objects[0].inner))[spec->slot];
+    bool plain_list = real[1] == (spec->id == GetDeviceInfo ? DeviceInfo_EXTENSIONS : PlatformInfo_EXTENSIONS);
+    bool versioned_list = real[1] == (spec->id == GetDeviceInfo ? DeviceInfo_EXTENSIONS_WITH_VERSION : PlatformInfo_EXTENSIONS_WITH_VERSION);
+
+    os_unlock();
+    if (!function) f->status = Status_INVALID_OPERATION;
+    else if ((spec->id == GetDeviceInfo || spec->id == GetPlatformInfo) && target && (plain_list || versioned_list))
+        f->status = list_extensions(spec, real, versioned_list);
+    else if (spec->returns == RETURNS_STATUS) f->status = (int32_t)spec->invoke(function, real);
+    else f->made = POINTER(spec->invoke(function, real));
+    if (f->event && f->wanted_event && !f->blocking && (f->host || f->receives) && !f->status)
+        DRIVER(int32_t (*)(void *), f->event, RetainEvent)(f->event);
+    /* The host may look at fine-grained memory at any time, so its changes and the device's must take turns. */
+    bool takes_turns = fine_grained && spec->enqueues && !f->status && !open_user_events;
+    if (takes_turns) DRIVER(int32_t (*)(void *), target, Finish)(target);
+    os_lock();
+
+    send_return(f, real, results);
+    if (takes_turns) note_fine_grained("SvmSeen", false);
+    else if (fine_grained && spec->role == ROLE_LAUNCH && !f->status) note_opaque("fine-grained SVM is in use while a user event is open");
+    for (int i = 0; i < spec->words; i++) free(owned[i]);
+}

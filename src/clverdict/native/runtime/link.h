@@ -1,0 +1,74 @@
+/* The stream to clverdict: messages, each after its 32-bit length.
+ *
+ * Small messages gather in a block that clverdict shares, and go to the socket in batches. What has not gone when
+ * the process dies is still in that block, so a crash loses nothing and a call costs no system call. */
+enum { STAGE_BYTES = 1 << 16 };
+static struct Stage { volatile Word sent, staged; uint8_t bytes[STAGE_BYTES]; } *stage;
+static int channel = -1;
+static Buffer in;
+
+static void hang_up(void) {
+    if (channel >= 0) close(channel);
+    channel = -1;
+}
+
+static void transmit(const uint8_t *bytes, size_t size) {
+    if (!os_send(channel, bytes, size)) return hang_up();
+    stage->staged = 0;
+    stage->sent += size;
+}
+static void flush(void) {
+    if (channel >= 0 && stage->staged) transmit(stage->bytes, (size_t)stage->staged);
+}
+
+static void begin(const char *record, size_t fields) {
+    out.used = 0;
+    extend(&out, 4);
+    put_array(1 + fields);
+    put_string(record);
+}
+
+static void shrink(Buffer *buffer) {
+    if (buffer->room > 256 << 20) free(buffer->bytes), *buffer = (Buffer){0};
+}
+
+static void end(void) {
+    memcpy(out.bytes, &(uint32_t){(uint32_t)(out.used - 4)}, 4);
+    if (channel >= 0 && stage->staged + out.used > STAGE_BYTES) flush();
+    if (channel < 0) return;
+    if (out.used > STAGE_BYTES) {
+        transmit(out.bytes, out.used);
+        return shrink(&out);
+    }
+    memcpy(stage->bytes + stage->staged, out.bytes, out.used);
+    __atomic_signal_fence(__ATOMIC_RELEASE);
+    stage->staged += out.used;
+}
+
+static void note(const char *record, Word number) {
+    begin(record, 1);
+    put_uint(number);
+    end();
+}
+static void note_opaque(const char *reason) {
+    begin("Opaque", 1);
+    put_string(reason);
+    end();
+}
+
+/* The answer to what was sent last, or NULL if clverdict has gone. */
+static const uint8_t *await(void) {
+    flush();
+    shrink(&in);
+    in.used = 0;
+    for (size_t wanted = 4; channel >= 0;) {
+        size_t have = in.used;
+        if (have >= 4) wanted = 4 + (size_t)*(uint32_t *)in.bytes;
+        if (have >= wanted) return in.bytes + 4;
+        extend(&in, wanted - have);
+        size_t got = os_receive(channel, in.bytes + have, in.room - have);
+        in.used = have + got;
+        if (!got) hang_up();
+    }
+    return NULL;
+}

@@ -1,0 +1,113 @@
+/* Everything that is specific to Linux. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <execinfo.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { PAGE = 4096 };
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+
+static void os_lock(void) { pthread_mutex_lock(&mutex); }
+static void os_unlock(void) { pthread_mutex_unlock(&mutex); }
+static void os_wake_all(void) { pthread_cond_broadcast(&changed); }
+static void os_wait_a_second(void) {
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_sec++;
+    pthread_cond_timedwait(&changed, &mutex, &until);
+}
+static void os_on_fork(void (*in_child)(void)) { pthread_atfork(os_lock, os_unlock, in_child); }
+static void os_die_with_parent(void) { prctl(PR_SET_PDEATHSIG, SIGKILL); }
+
+static void *os_pages(void *hint, size_t size) {
+    void *pages = mmap(hint, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return pages == MAP_FAILED ? NULL : pages;
+}
+static void os_free_pages(void *pages, size_t size) { munmap(pages, size); }
+/* Gives the memory back but keeps its addresses out of use. */
+static void os_retire_pages(void *pages, size_t size) { madvise(pages, size, MADV_DONTNEED); }
+static bool os_mapped(const void *start, size_t size) {
+    uintptr_t first = (uintptr_t)start & -(uintptr_t)PAGE, end = (uintptr_t)start + size;
+    return end >= first && msync((void *)first, end - first, MS_ASYNC) == 0;
+}
+
+static void *os_symbol(const char *library, const char *name) {
+    void *opened = dlopen(library, RTLD_LAZY | RTLD_LOCAL);
+    if (!opened && replaying) fprintf(stderr, "%s\n", dlerror());
+    return opened ? dlsym(opened, name) : NULL;
+}
+static void *os_loaded_symbol(const char *name) { return dlsym(RTLD_DEFAULT, name); }
+static int os_stack(void **frames, int room) { return backtrace(frames, room); }
+static const char *os_module(void *code, uintptr_t *offset) {
+    Dl_info info;
+    if (!dladdr(code, &info)) return "";
+    *offset = (uintptr_t)code - (uintptr_t)info.dli_fbase;
+    return info.dli_fname;
+}
+static void os_full_path(const char *path, char full[4096]) {
+    if (!realpath(strchr(path, '/') ? path : "/proc/self/exe", full)) full[0] = 0;
+}
+
+/* Connects to the session's socket and hands it a shared block of `size` bytes. -1 on failure. */
+static int os_connect(const char *folder, size_t size, void **shared) {
+    int directory = open(folder, O_PATH | O_CLOEXEC), link = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int block = (int)syscall(SYS_memfd_create, "clverdict", 1 /* MFD_CLOEXEC */);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/socket", directory); /* short, whatever TMPDIR is */
+    union { struct cmsghdr header; char bytes[CMSG_SPACE(sizeof(int))]; } control = {
+        .header = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    memcpy(CMSG_DATA(&control.header), &block, sizeof block);
+    struct iovec byte = {"!", 1};
+    struct msghdr message = {.msg_iov = &byte, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+    bool ready = !ftruncate(block, (off_t)size) &&
+                 (*shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, block, 0)) != MAP_FAILED &&
+                 !connect(link, (struct sockaddr *)&address, sizeof address) && sendmsg(link, &message, MSG_NOSIGNAL) == 1;
+    setsockopt(link, SOL_SOCKET, SO_SNDBUF, &(int){4 << 20}, sizeof(int));
+    close(directory);
+    close(block);
+    if (!ready) close(link);
+    return ready ? link : -1;
+}
+
+static bool os_send(int link, const uint8_t *bytes, size_t size) {
+    while (size) {
+        ssize_t done = send(link, bytes, size, MSG_NOSIGNAL);
+        if (done < 0 && errno != EINTR) return false;
+        if (done > 0) bytes += done, size -= (size_t)done;
+    }
+    return true;
+}
+
+/* Some bytes, or 0 at the end. It polls briefly first: most answers come sooner than a sleeping thread wakes. */
+static size_t os_receive(int link, uint8_t *bytes, size_t room) {
+    for (int tries = 0;; tries++) {
+        ssize_t done = recv(link, bytes, room, tries < 400 ? MSG_DONTWAIT : 0);
+        if (done >= 0) return (size_t)done;
+        if (errno != EINTR && errno != EAGAIN) return 0;
+        sched_yield();
+    }
+}
+
+/* Turns standard output into a file that `os_take_output` empties. */
+static void os_capture_output(void) {
+    int file = (int)syscall(SYS_memfd_create, "output", 0);
+    fcntl(file, F_SETFL, O_APPEND);
+    dup2(file, 1);
+    close(file);
+}
+static size_t os_take_output(uint8_t *bytes, size_t room) {
+    static off_t taken;
+    fflush(stdout);
+    ssize_t done = pread(1, bytes, room, taken);
+    return done > 0 ? (taken += done, (size_t)done) : 0;
+}

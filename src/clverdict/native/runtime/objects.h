@@ -1,0 +1,88 @@
+/* The application holds our objects, never the driver's: so every call comes to us, and no driver's table changes. */
+typedef struct Object {
+    void **dispatch;
+    void *inner; /* the driver's object; with the reference, the id */
+    struct Object *next;
+    Word id;
+    size_t size, row_pitch, slice_pitch; /* of a memory object; the pitches are those of `host` */
+    uint8_t *host;                       /* CL_MEM_USE_HOST_PTR */
+    uint32_t references;
+    uint16_t mem_type, order;
+    uint8_t kind, pixel, library;
+} Object;
+
+enum { MAX_OBJECTS = sizeof(void *) == 8 ? 1 << 24 : 1 << 19, BUCKETS = 1 << 16, QUARANTINE = 1 << 16, MAX_LIBRARIES = 32 };
+static Object *objects, *buckets[BUCKETS], *oldest_released, *newest_released;
+static size_t object_count, released_count;
+static Word next_device_id = FIRST_DEVICE_ID;
+static const char *libraries[MAX_LIBRARIES];
+
+#define DRIVER(type, inner, call) ((type)(*(void ***)(inner))[SLOT_##call])
+typedef int32_t (*Ask)(void *, uint32_t, size_t, void *, size_t *);
+
+/* Our object at this address, or NULL. Released objects stay, so that a stale handle is still recognised. */
+static Object *ours(const void *handle) {
+    uintptr_t offset = (uintptr_t)handle - (uintptr_t)objects;
+    return offset < object_count * sizeof(Object) && offset % sizeof(Object) == 0 ? (Object *)handle : NULL;
+}
+static int64_t id_of(const void *handle) { return !handle ? 0 : ours(handle) ? (int64_t)ours(handle)->id : -1; }
+static void *inner_of(void *handle) { return ours(handle) ? ours(handle)->inner : handle; }
+
+static Object **link_to(void *inner) {
+    Object **link = &buckets[(uintptr_t)inner * 0x9e3779b1u >> 12 & (BUCKETS - 1)];
+    while (*link && (*link)->inner != inner) link = &(*link)->next;
+    return link;
+}
+
+static Object *make(int kind, void *inner, Word id) {
+    Object *object = objects + object_count;
+    if (released_count > QUARANTINE) object = oldest_released, oldest_released = object->next, released_count--;
+    else if (++object_count > MAX_OBJECTS) fputs("clverdict: too many OpenCL objects\n", stderr), abort();
+    *object = (Object){.dispatch = dispatch, .inner = remote ? POINTER(id) : inner, .id = id, .references = 1, .kind = (uint8_t)kind};
+    if (kind != EVENT) { /* no query answers with an event */
+        Object **link = link_to(object->inner);
+        object->next = *link ? (*link)->next : NULL;
+        *link = object;
+    }
+    return object;
+}
+
+/* Only events come by the million, so only they are reused. */
+static void drop(Object *object) {
+    if (!object || !object->references || --object->references || object->kind != EVENT) return;
+    object->next = NULL;
+    *(released_count++ ? &newest_released->next : &oldest_released) = object;
+    newest_released = object;
+}
+
+static void put_answer(void *inner, Ask ask, uint32_t name) {
+    size_t size = 0;
+    if (ask(inner, name, 0, NULL, &size)) size = 0;
+    put_uint(name);
+    uint8_t *room = memset(put_room(size), 0, size);
+    if (size) ask(inner, name, size, room, NULL);
+}
+
+static void announce(Object *device) {
+    void *platform = NULL;
+    Ask ask = DRIVER(Ask, device->inner, GetDeviceInfo);
+    ask(device->inner, DeviceInfo_PLATFORM, sizeof platform, &platform, NULL);
+    Object *owner = *link_to(platform);
+    begin("Device", 3);
+    put_uint(device->id);
+    put_text(owner ? libraries[owner->library] : "");
+    put_map(DeviceInfo_LATEST_CONFORMANCE_VERSION_PASSED - DeviceInfo_TYPE + 3);
+    for (uint32_t name = DeviceInfo_TYPE; name <= DeviceInfo_LATEST_CONFORMANCE_VERSION_PASSED; name++) put_answer(device->inner, ask, name);
+    put_answer(platform, DRIVER(Ask, platform, GetPlatformInfo), PlatformInfo_NAME);
+    put_answer(platform, DRIVER(Ask, platform, GetPlatformInfo), PlatformInfo_VERSION);
+    end();
+}
+
+/* Our object for one that a query answered with. */
+static Object *outer(int kind, void *inner) {
+    Object *object = inner ? *link_to(inner) : NULL;
+    if (object || !inner || kind != DEVICE) return object;
+    object = make(DEVICE, inner, remote ? WORD(inner) : next_device_id++);
+    if (!remote) announce(object);
+    return object;
+}

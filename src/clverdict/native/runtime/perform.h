@@ -1,0 +1,185 @@
+/* One call from start to end. */
+static void connect_stream(bool inherited);
+static bool forked;
+static int sites_left = 4096; /* a stack costs microseconds, so a recording keeps only those of early or failed calls */
+
+static void *allocate_svm(size_t size) { return size ? os_pages(NULL, size + PAGE) : NULL; } /* the gap keeps neighbours apart */
+
+/* With the reference, the memory that a call returns is ours to find. */
+static void prepare_memory(Frame *f) {
+    const Word *a = f->a;
+    Object *mem = ours(POINTER(a[1]));
+    if (f->spec->id == SVMAlloc && remote) f->made = allocate_svm((size_t)a[2]);
+    if (f->spec->id == EnqueueSVMMap) {
+        Region *region = region_at(svm, POINTER(a[3]));
+        if (region && !region->writes) f->host = POINTER(a[3]), f->extent = span((size_t)a[4]), f->receives = true;
+    }
+    if (f->spec->returns != RETURNS_MAPPING || !mem) return;
+    f->receives = true;
+    const size_t *origin = POINTER(a[4]);
+    Extent start = span(0);
+    if (f->spec->id == EnqueueMapBuffer) f->extent = within(mem, span((size_t)a[5])), start.offset = (size_t)a[4];
+    else if (origin) {
+        f->extent = within(mem, pixels(mem, POINTER(a[5]), mem->row_pitch, mem->slice_pitch));
+        start.offset = origin[0] * mem->pixel + origin[2] * mem->slice_pitch;
+        start.offset += origin[1] * (mem->mem_type == MemType_IMAGE1D_ARRAY ? mem->slice_pitch : mem->row_pitch);
+    }
+    if (remote && mem->host) f->made = f->host = mem->host + start.offset;
+    else if (remote && reach(f->extent)) f->made = f->host = aligned_alloc(128, (reach(f->extent) + 127) & -(size_t)128);
+}
+
+static void describe_memory(Frame *f, Object *mem) {
+    const Word *a = f->a;
+    int id = f->spec->id, shift = id == CreateBufferWithProperties || id == CreateImageWithProperties;
+    const uint32_t *format = POINTER(a[2 + shift]);
+    if (id == CreateSubBuffer) {
+        const size_t *region = POINTER(a[3]);
+        Object *parent = POINTER(a[0]);
+        mem->size = region[1];
+        mem->host = parent->host ? parent->host + region[0] : NULL;
+        return;
+    }
+    if (id == CreateBuffer || id == CreateBufferWithProperties) mem->size = (size_t)a[2 + shift];
+    else if (id != CreatePipe) {
+        const Shape *shape = POINTER(a[3 + shift]);
+        bool modern = id != CreateImage2D && id != CreateImage3D;
+        mem->mem_type = (uint16_t)(modern ? shape->type : id == CreateImage2D ? MemType_IMAGE2D : MemType_IMAGE3D);
+        mem->order = (uint16_t)format[0];
+        mem->pixel = (uint8_t)pixel_bytes(format[0], format[1]);
+        mem->size = bytes_in(modern ? described(format, shape) : planes(format, (size_t)a[3], (size_t)a[4], id == CreateImage3D ? (size_t)a[5] : 1, 0, 0));
+    }
+    if (!f->host || !(a[1 + shift] & MemFlag_USE_HOST_PTR)) return;
+    mem->host = f->host;
+    if (mem->pixel) mem->row_pitch = f->extent.row_pitch, mem->slice_pitch = f->extent.slice_pitch;
+    if (!region_at(svm, f->host) && !replaying) add_region(&host_pointers, (Region){.base = f->host, .extent = f->extent, .number = mem->id});
+}
+
+static void note_mapping(Frame *f) {
+    const Word *a = f->a;
+    Object *mem = f->spec->id == EnqueueSVMMap ? NULL : POINTER(a[1]);
+    if (f->spec->id == EnqueueMapImage) {
+        size_t *row_pitch = POINTER(a[6]), *slice_pitch = POINTER(a[7]);
+        bool sliced = mem->mem_type == MemType_IMAGE3D || mem->mem_type == MemType_IMAGE1D_ARRAY || mem->mem_type == MemType_IMAGE2D_ARRAY;
+        if (remote) *row_pitch = f->extent.row_pitch;
+        if (remote && slice_pitch) *slice_pitch = sliced ? f->extent.slice_pitch : 0;
+        f->extent = pixels(mem, POINTER(a[5]), *row_pitch, slice_pitch ? *slice_pitch : 0);
+    }
+    if (mem) f->host = f->made;
+    add_region(&mappings, (Region){.base = f->host, .extent = f->extent, .owner = mem, .number = f->number,
+                                   .writes = f->maps_for_writing, .flag = remote && mem && !mem->host});
+}
+
+static void forget_svm(void *address, bool ours_to_free) {
+    Region *region = region_at(svm, address);
+    if (!region || region->base != address) return;
+    if (ours_to_free) os_retire_pages(address, region->extent.width); /* never reused, so a stale pointer stays stale */
+    fine_grained -= region->writes;
+    remove_region(&svm, region);
+}
+
+/* Keeps our tables in step with a call that succeeded. */
+static void take_effect(Frame *f) {
+    const Spec *spec = f->spec;
+    const Word *a = f->a;
+    Object *first = ours(POINTER(a[0]));
+    if (f->wanted_event) *f->wanted_event = make(EVENT, f->event, f->number);
+    if (spec->role == ROLE_RETAIN && first) first->references++;
+    if (spec->role == ROLE_RELEASE) drop(first);
+    if (spec->returns == RETURNS_MAPPING || (spec->id == EnqueueSVMMap && f->host)) note_mapping(f);
+    Region *region;
+    switch (spec->id) {
+    case ReleaseMemObject:
+        if (first && !first->references && (region = numbered(host_pointers, first->id))) remove_region(&host_pointers, region);
+        break;
+    case EnqueueUnmapMemObject: case EnqueueSVMUnmap:
+        if (!(region = spec->id == EnqueueSVMUnmap ? mapping_of(NULL, POINTER(a[1])) : mapping_of(POINTER(a[1]), POINTER(a[2])))) break;
+        Region *unseen = numbered(transfers, region->number);
+        if (unseen) unseen->extent = span(0), unseen->writes = false;
+        if (region->flag) free(region->base);
+        remove_region(&mappings, region);
+        break;
+    case SVMAlloc:
+        if (!f->made) break;
+        region = add_region(&svm, (Region){.base = f->made, .extent = span((size_t)a[2]), .writes = a[1] & MemFlag_SVM_FINE_GRAIN_BUFFER});
+        fine_grained += region->writes;
+        if (a[1] & MemFlag_SVM_ATOMICS) note_opaque("SVM with atomics is shared with the host while kernels run");
+        break;
+    case SVMFree: forget_svm(POINTER(a[1]), remote); break;
+    case EnqueueSVMFree:
+        for (Word i = 0; i < a[1] && !a[3]; i++) forget_svm(((void **)POINTER(a[2]))[i], false);
+        break;
+    case CreateUserEvent: open_user_events++; break;
+    case SetUserEventStatus: open_user_events--; break;
+    case CreateProgramWithBinary:
+        if (remote && a[5]) memset(POINTER(a[5]), 0, (size_t)a[1] * sizeof(int32_t));
+        break;
+    case GetDeviceAndHostTimer: case GetHostTimer: {
+        struct timespec now;
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        for (int i = 1; remote && i < spec->words; i++) *(Word *)POINTER(a[i]) = (Word)now.tv_sec * 1000000000u + (Word)now.tv_nsec;
+    }
+    }
+}
+
+static Region *note_transfer(Frame *f) {
+    bool watched = !f->blocking && f->spec->returns == RETURNS_STATUS && f->spec->id != EnqueueSVMMap;
+    Region *transfer = add_region(&transfers, (Region){.base = f->host, .extent = f->extent, .number = f->number,
+                                                       .owner = f->event, .writes = f->receives, .flag = watched});
+    if (watched) rehash(transfer);
+    return transfer;
+}
+
+static void send_directory(void) {
+    char directory[4096];
+    begin("Includes", 1);
+    put_text(getcwd(directory, sizeof directory) ?: "/");
+    end();
+}
+
+static Word perform(const Spec *spec, Word *a) {
+    Frame f = {.spec = spec, .a = a};
+    int saved_errno = errno;
+    os_lock();
+    if (forked) connect_stream(true);
+    bool observes = spec->role == ROLE_OBSERVE;
+    for (int i = 0; i < spec->field_count; i++) observes |= spec->fields[i].kind == P_BLOCKING && a[spec->fields[i].at];
+    if (observes && !replaying) note_touched_transfers();
+    if (spec->enqueues) note_touched_host_pointers(spec->role == ROLE_LAUNCH);
+    if (spec->enqueues || (remote && spec->id == SetUserEventStatus)) note_fine_grained("SvmWritten", true);
+    if (spec->role == ROLE_BUILD && spec->id != LinkProgram && !replaying) send_directory();
+    f.number = next_number;
+    next_number += spec->id == CreateKernelsInProgram && a[2] && a[1] ? (a[1] < 1 << 16 ? a[1] : 1 << 16) : 1;
+    prepare_memory(&f);
+    send_call(&f);
+
+    if (remote) {
+        if (spec->enqueues && f.host) note_transfer(&f);
+        ask(&f);
+        if (f.status && numbered(transfers, f.number)) remove_region(&transfers, numbered(transfers, f.number));
+        if (f.status) f.made = NULL;
+        if (spec->returns == RETURNS_OBJECT && (!f.status || f.status == Status_LINK_PROGRAM_FAILURE)) f.made = POINTER(f.number);
+    } else {
+        if (spec->role == ROLE_BUILD && spec->id != LinkProgram && !replaying) await(); /* while the included files still exist */
+        forward(&f);
+    }
+    if (!f.status) take_effect(&f);
+    if (f.made && spec->returns == RETURNS_OBJECT) f.made = make(spec->makes, f.made, f.number);
+    if (f.made && spec->makes == MEM) describe_memory(&f, f.made);
+    if (!remote && !f.status && spec->enqueues && f.host) {
+        if (!f.blocking) note_transfer(&f);
+        else if (f.receives) note_delivery(f.number, f.host, f.extent);
+    }
+    if (!remote && observes) settle_transfers();
+    if (observes) watch_host_pointers();
+    if (!remote && !replaying) f.wants_site = sites_left > 0 && (spec->enqueues || spec->role == ROLE_RELEASE || spec->id == SVMFree || (f.status && spec->name[0] != 'G')) && sites_left--;
+    os_unlock();
+
+    if (f.wants_site) send_site(f.number);
+    for (Closure *c = f.due, *next; c; c = next) next = c->next, run_closure(c);
+    void *program = spec->id == LinkProgram ? f.made : POINTER(a[0]);
+    if (spec->role == ROLE_BUILD && a[f.callback->at] && program && f.status > Status_INVALID_VALUE)
+        ((void (*)(void *, void *))POINTER(a[f.callback->at]))(program, POINTER(a[f.callback->at + 1]));
+    if ((spec->returns == RETURNS_OBJECT || spec->returns == RETURNS_MAPPING) && a[spec->words - 1]) *(int32_t *)POINTER(a[spec->words - 1]) = f.status;
+    errno = saved_errno;
+    return spec->returns == RETURNS_STATUS ? (Word)f.status : WORD(f.made);
+}
