@@ -26,7 +26,10 @@ class Call(Record, kw_only=True):
     """None if it has not been made, or never returned."""
     result: Result = None
     overlapped: bool = False
-    """Other calls began before it returned. A `Returned` record marks its end."""
+    """Other calls began before it returned. A `Returned` record marks its end.
+
+    On its way to the reference, it says that the shim has gone on and wants no reply.
+    """
 
 
 class _Queued(Call):
@@ -269,7 +272,9 @@ class CreateImage3D(Create):
     depth: p.Size
     row_pitch: p.Size
     slice_pitch: p.Size
-    host: Annotated[Data, sized("INITIAL", "given(flags, planes(format, width, height, depth, row_pitch, slice_pitch))")]
+    host: Annotated[
+        Data, sized("INITIAL", "given(flags, planes(format, width, height, depth, row_pitch, slice_pitch))")
+    ]
 
 
 class CreatePipe(Create):
@@ -681,7 +686,9 @@ class EnqueueReadBufferRect(Enqueue):
     buffer_slice_pitch: p.Size
     host_row_pitch: p.Size
     host_slice_pitch: p.Size
-    host: Annotated[Data, sized("TARGET", "within(mem, rectangle(host_origin, region, host_row_pitch, host_slice_pitch))")]
+    host: Annotated[
+        Data, sized("TARGET", "within(mem, rectangle(host_origin, region, host_row_pitch, host_slice_pitch))")
+    ]
 
 
 class EnqueueWriteBufferRect(Enqueue):
@@ -695,7 +702,9 @@ class EnqueueWriteBufferRect(Enqueue):
     buffer_slice_pitch: p.Size
     host_row_pitch: p.Size
     host_slice_pitch: p.Size
-    host: Annotated[Data, sized("SOURCE", "within(mem, rectangle(host_origin, region, host_row_pitch, host_slice_pitch))")]
+    host: Annotated[
+        Data, sized("SOURCE", "within(mem, rectangle(host_origin, region, host_row_pitch, host_slice_pitch))")
+    ]
 
 
 class EnqueueCopyBufferRect(Enqueue):

@@ -113,6 +113,8 @@ class Opaque(Record):
     """Something happened that the trace does not capture."""
 
     reason: str
+    final: bool = False
+    """The rest of the stream means nothing."""
 
 
 class Resume(Record):

@@ -2,11 +2,11 @@
 
 import os
 import re
-import shlex
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from clverdict.api import calls as c
+from clverdict.api.options import split_options
 from clverdict.api.parameters import Data
 from clverdict.api.records import Device, Includes
 
@@ -14,13 +14,6 @@ Preprocessor = Callable[[bytes, bytes, bytes, Device | None], Iterable[bytes]]
 """Given source, options, directory and device, the paths that the source includes."""
 
 INCLUDE = re.compile(rb'^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*(?:"([^"\r\n]+)"|<([^>\r\n]+)>|(\w[^\r\n]*))', re.M)
-
-
-def split_options(options: bytes | None) -> list[str]:
-    """Raises ValueError for an unclosed quotation mark."""
-    lexer = shlex.shlex(os.fsdecode(options or b""), posix=True)
-    lexer.whitespace_split, lexer.commenters, lexer.quotes = True, "", '"'
-    return list(lexer)
 
 
 def _folders(options: bytes, directory: bytes) -> list[bytes]:

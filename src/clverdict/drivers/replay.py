@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from clverdict.api import calls as c
+from clverdict.api.constants import status_name
 from clverdict.api.parameters import Record
 from clverdict.api.records import Includes, Opaque
 from clverdict.drivers.discovery import Driver
@@ -27,6 +28,7 @@ class Replay:
     def run(self, stream: Stream, driver: Driver, emit: Callable[[Record], None]) -> None:
         builds: dict[int, tuple[Includes, bytes | None]] = {}
         carried: list[Record] = []
+        failed = {0}
 
         def watched() -> Iterator[Record]:
             includes = Includes(b"/")
@@ -37,6 +39,8 @@ class Replay:
                     builds[record.number] = includes, record.options
                 elif isinstance(record, Opaque):
                     carried.append(record)
+                if isinstance(record, c.Call) and record.status != 0:
+                    failed.add(record.number)
                 yield record
 
         def feed(folder: Path) -> Iterator[Record]:
@@ -48,6 +52,14 @@ class Replay:
                 includes, record.options = builds.pop(record.number)
                 emit(includes)
             emit(record)
+            if isinstance(record, c.Call) and record.number not in failed:
+                if record.status or (isinstance(record, c.SVMAlloc) and record.status == 0 and not record.result):
+                    why = status_name(record.status) if record.status else "NULL"
+                    emit(
+                        Opaque(
+                            f"this device answers cl{type(record).__name__} (command {record.number}) with {why}", True
+                        )
+                    )
 
         def seconds(unfinished: list[Record]) -> float:
             building = any(isinstance(record, c.Call) and record.role == "BUILD" for record in unfinished)

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from clverdict.api import calls as c
-from clverdict.api.constants import COMPLETE, EventInfo, MemFlag, MemType, ProgramInfo, QueueInfo
+from clverdict.api.constants import COMPLETE, EventInfo, KernelInfo, MemFlag, MemType, ProgramInfo, QueueInfo
 from clverdict.api.parameters import FIRST_DEVICE_ID, Data, Record
 from clverdict.api.records import Includes, Observed, Returned, SvmWritten
 from clverdict.trace import Stream
@@ -153,6 +153,11 @@ class Script:
                 yield c.CreateContext(None, [FIRST_DEVICE_ID], 0, number=call.number)
             case c.CreateCommandQueueWithProperties(properties=None | [] | [QueueInfo.PROPERTIES, _] as given):
                 yield c.CreateCommandQueue(call.context, call.device, given[1] if given else 0, number=call.number)
+            case c.CreateKernelsInProgram(result=list(names)):
+                for index, name in enumerate(names):
+                    yield c.CreateKernel(
+                        call.program, name if isinstance(name, bytes) else None, number=call.number + index
+                    )
             case c.CreateProgramWithSource():
                 self._sources[call.number] = call.source
                 yield call
@@ -166,8 +171,10 @@ class Script:
                 if call.program not in self._from_binary:
                     self._options[call.program] = self._with_files(call.options)
                 yield replace(call, options=self._options[call.program], callback=0)
-                if call.status == 0:
-                    yield c.GetProgramBuildInfo(call.program, FIRST_DEVICE_ID, ProgramInfo.BUILD_LOG, 1 << 16)
+                yield c.GetProgramBuildInfo(call.program, FIRST_DEVICE_ID, ProgramInfo.BUILD_LOG, 1 << 16)
+            case c.CreateKernel() if call.status == 0:
+                yield call
+                yield c.GetKernelWorkGroupInfo(call.number, FIRST_DEVICE_ID, KernelInfo.WORK_GROUP_SIZE, 8)
             case c.ReleaseMemObject() if self._stepper:
                 pass  # a snapshot may still name it
             case c.WaitForEvents() | c.Finish() if call.overlapped:

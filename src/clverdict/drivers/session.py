@@ -64,7 +64,9 @@ class Session:
     ) -> "subprocess.Popen[bytes]":
         environment = self.environment() | (variables or {})
         try:
-            self.child = subprocess.Popen(command, env=environment, stdin=stdin, stderr=stderr, cwd=cwd, close_fds=False)
+            self.child = subprocess.Popen(
+                command, env=environment, stdin=stdin, stderr=stderr, cwd=cwd, close_fds=False
+            )
         except OSError as error:
             raise UserError(f"cannot run {command[0]}: {error.strerror}") from None
         return self.child

@@ -21,6 +21,7 @@ class Place(Struct):
     line: int
     column: int = 0
     text: str = ""
+    host: bool = False
 
 
 class Comparison(Struct):
@@ -105,6 +106,9 @@ class Row(Struct):
 class Report(Struct):
     findings: list[Finding] = field(default_factory=list)
     drivers: list[Row] = field(default_factory=list)
+    app_status: int | None = None
+    trace: str | None = None
+    """Where the recording was kept."""
 
     @property
     def verdict(self) -> Verdict:
@@ -115,4 +119,5 @@ class Report(Struct):
         for finding in findings:
             del finding["source"], finding["comparison"]
         whole = {"format": 1, "verdict": self.verdict, "findings": findings, "drivers": self.drivers}
+        whole |= {"app_status": self.app_status, "trace": self.trace}
         return msgspec.json.format(msgspec.json.encode(whole)) + b"\n"

@@ -208,6 +208,7 @@ RULES: dict[str, Rule] = {
         "",
     ),
     "not-judged": Rule("nobody", "", "Something could not be judged. This makes the verdict inconclusive.", ""),
+    "not-shown": Rule("nobody", "", "There are more findings than --max-findings allows.", ""),
     "app-failed": Rule(
         "nobody", "", "The application itself ended with an error. This makes the verdict inconclusive.", ""
     ),

@@ -15,6 +15,7 @@ GROUPS = (
     constants.MemType,
     constants.Order,
     constants.ProgramInfo,
+    constants.KernelInfo,
     constants.EventInfo,
 )
 

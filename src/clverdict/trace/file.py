@@ -133,8 +133,8 @@ def write(path: Path, streams: Sequence[Stream]) -> None:
 class FileStream:
     """One process of a trace file. It holds one batch in memory at a time."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, index: int) -> None:
+        self.path, self.index = path, index
         self.batches: list[int] = []
         self.whole = False
 
@@ -200,7 +200,7 @@ def read(path: Path) -> list[FileStream]:
             if following > end:
                 break
             if kind == BATCH:
-                streams.setdefault(stream, FileStream(path)).batches.append(offset)
+                streams.setdefault(stream, FileStream(path, stream)).batches.append(offset)
             whole = kind == END and following == end
             offset = file.seek(following)
     if not whole and not streams:

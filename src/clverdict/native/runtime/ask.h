@@ -1,6 +1,4 @@
 /* Hands a call to the reference and applies its reply. */
-enum { SHAPES = 1 << 12 };
-static Word repeatable[SHAPES], generation;
 
 static void apply_result(Frame *f, const uint8_t **reply) {
     Item result = take(reply);
@@ -64,8 +62,7 @@ static void apply_effects(Frame *f, const uint8_t **reply) {
 }
 
 static void ask(Frame *f) {
-    Word shape = mix(f->shape, generation), *known = &repeatable[shape % SHAPES];
-    if (*known == shape) return;
+    if (f->posted) return;
     if (f->callback && f->a[f->callback->at] && f->spec->role != ROLE_BUILD && f->spec->makes != CONTEXT) {
         Closure *closure = new_closure(f->spec, f->a, f->callback->at, f->number);
         closure->next = closures, closures = closure;
@@ -80,7 +77,7 @@ static void ask(Frame *f) {
         apply_effects(f, &reply);
         f->wants_site |= flags & WANT_SITE;
         if (flags & FORGET) generation++;
-        else if (flags & REPEATABLE) *known = shape;
+        else if (flags & REPEATABLE) repeatable[f->shape % SHAPES] = f->shape;
         if (f->spec->id == SetUserEventStatus) os_wake_all();
         if (!(flags & WAITING)) return;
         os_wait_a_second();

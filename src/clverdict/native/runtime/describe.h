@@ -3,9 +3,10 @@ typedef struct {
     const Spec *spec;
     Word *a, number;
     Word shape; /* a hash of all that decides whether the call is valid */
+    size_t posted_at; /* where the message says whether a reply is wanted */
     int32_t status;
     void *made, *event; /* the driver's; `made` may be an address */
-    bool blocking, receives, maps_for_writing, wants_site;
+    bool blocking, receives, maps_for_writing, wants_site, posted;
     uint8_t *host; /* the host memory of a transfer */
     Extent extent;
     Object **wanted_event;
@@ -50,6 +51,7 @@ static void put_field(Frame *f, const Field *field) {
     case P_HEADER:
         put_uint(f->number), put_nil();
         f->made ? put_uint(WORD(f->made)) : put_nil();
+        f->posted_at = out.used;
         return put_bool(false);
     case P_BLOCKING: f->blocking = a[0]; return put_number(f, a[0]);
     case P_MAP_FLAGS: f->maps_for_writing = a[0] & ~(Word)MapFlag_READ; return put_number(f, a[0]);
@@ -115,10 +117,16 @@ static void put_field(Frame *f, const Field *field) {
     }
 }
 
+enum { SHAPES = 1 << 12 };
+static Word repeatable[SHAPES], generation; /* the shapes that the reference has vouched for */
+
 static void send_call(Frame *f) {
     f->shape = mix(1, f->spec->id);
     begin(f->spec->name, f->spec->field_count + 3u);
     for (int i = 0; i < f->spec->field_count; i++) put_field(f, &f->spec->fields[i]);
+    f->shape = mix(f->shape, generation);
+    f->posted = remote && repeatable[f->shape % SHAPES] == f->shape;
+    out.bytes[f->posted_at] += f->posted;
     end();
 }
 

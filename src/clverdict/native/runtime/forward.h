@@ -67,7 +67,14 @@ static void send_return(Frame *f, const Word *real, const Field *results) {
     begin("Return", 3);
     put_uint(f->number);
     put_int(f->status);
-    if (list && f->spec->makes) {
+    if (list && f->spec->makes == KERNEL) { /* by name, since the order is the driver's */
+        put_array(count);
+        for (size_t i = 0; i < count; i++) {
+            char name[1024] = "";
+            DRIVER(Ask, inner_of(list[i]), GetKernelInfo)(inner_of(list[i]), KernelInfo_FUNCTION_NAME, sizeof name - 1, name, NULL);
+            put_text(name);
+        }
+    } else if (list && f->spec->makes) {
         put_array(count);
         for (size_t i = 0; i < count; i++) put_int(id_of(list[i]));
     } else if (list && f->spec->id == GetProgramInfo && r[-1] == ProgramInfo_BINARIES) {

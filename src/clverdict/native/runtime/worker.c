@@ -215,7 +215,6 @@ static void replay_call(const Spec *spec, const uint8_t *cursor) {
     if (guarded && !result) check_guards(number, target);
     remember(event);
     if (spec->returns == RETURNS_OBJECT) remember(POINTER(result));
-    for (Word i = 0; spec->id == CreateKernelsInProgram && !result && i < a[1] && a[2]; i++) remember(((Object **)POINTER(a[2]))[i]);
     if (result && spec->returns == RETURNS_MAPPING) add_region(&moved, (Region){.base = POINTER(result), .extent = span(reach(mappings->extent)), .number = recorded_result});
     if (result && spec->id == SVMAlloc) add_region(&moved_svm, (Region){.base = POINTER(result), .extent = span((size_t)a[2]), .number = recorded_result});
     if (spec->id == SVMFree) unmove(&moved_svm, POINTER(a[1]));

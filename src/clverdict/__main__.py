@@ -1,0 +1,3 @@
+from clverdict.cli.main import main
+
+main()

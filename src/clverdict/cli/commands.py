@@ -1,0 +1,171 @@
+"""Each command: from options to a job, and from its result to output and an exit status."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+
+from clverdict import settings as stored_settings
+from clverdict.errors import UserError
+from clverdict.findings import RULES, Report
+from clverdict.findings.results import EXIT_STATUS
+from clverdict.report.text import Terminal, printable, table
+from clverdict.settings import Settings
+
+COMMANDS: dict[str, Callable[[Namespace], int]] = {}
+OUTPUTS = ("json", "html", "sarif", "junit")
+
+
+def _command(function: Callable[[Namespace], int]) -> Callable[[Namespace], int]:
+    COMMANDS[function.__name__] = function
+    return function
+
+
+def _settings(options: Namespace) -> Settings:
+    """Also makes sure that the outputs can be written, before any work is done."""
+    for path in filter(None, (getattr(options, name, None) for name in OUTPUTS)):
+        if path.is_dir() or not path.absolute().parent.is_dir():
+            raise UserError(f"cannot write {path}: it is a folder, or its folder does not exist")
+    settings = stored_settings.load(Path.cwd())
+    values = {name: getattr(settings, name) for name in Settings.__struct_fields__}
+    given = {name: value for name in values if (value := getattr(options, name, None)) is not None}
+    try:
+        return Settings(**values | given | {"suppressions": settings.suppressions + given.get("suppressions", [])})
+    except ValueError as error:
+        raise UserError(str(error)) from None
+
+
+def _write(options: Namespace, report: Report) -> int:
+    if options.json:
+        options.json.write_bytes(report.to_json())
+    if getattr(options, "html", None):
+        from clverdict.report import html
+
+        options.html.write_text(html.page(report), encoding="utf-8", errors="replace")
+    if getattr(options, "sarif", None):
+        from clverdict.report import sarif
+
+        options.sarif.write_bytes(sarif.log(report, Path.cwd()))
+    if getattr(options, "junit", None):
+        from clverdict.report import junit
+
+        options.junit.write_bytes(junit.document(report))
+    return EXIT_STATUS[report.verdict]
+
+
+def _present(options: Namespace, terminal: Terminal, report: Report) -> int:
+    terminal.report(report)
+    return _write(options, report)
+
+
+def _as_shell_status(status: int) -> int:
+    return 128 - status if status < 0 else status
+
+
+@_command
+def check(options: Namespace) -> int:
+    from clverdict.jobs.check import check
+
+    report = check(options.command, _settings(options))
+    status = _present(options, Terminal(sys.stderr), report)
+    return _as_shell_status(report.app_status or 0) if options.app_status else status
+
+
+@_command
+def run(options: Namespace) -> int:
+    from clverdict.jobs.verdicts import run
+
+    terminal = Terminal(sys.stderr)
+    return _present(
+        options, terminal, run(options.command, options.on, _settings(options), options.output, terminal.progress)
+    )
+
+
+@_command
+def judge(options: Namespace) -> int:
+    from clverdict.jobs.verdicts import judge
+
+    errors = Terminal(sys.stderr)
+    report = judge(options.traces, options.on, _settings(options), errors.progress, options.add_to)
+    errors.progress("")
+    return _present(options, Terminal(sys.stdout), report)
+
+
+@_command
+def record(options: Namespace) -> int:
+    from clverdict.jobs.capture import record
+    from clverdict.trace import file
+
+    status = record(
+        options.command, options.output, options.timeout and (lambda process, calls, seconds: seconds < options.timeout)
+    )
+    if not file.read(options.output):
+        print(
+            "clverdict: the application made no OpenCL call through clverdict, so the trace is empty", file=sys.stderr
+        )
+        return EXIT_STATUS["inconclusive"]
+    return _as_shell_status(status)
+
+
+@_command
+def replay(options: Namespace) -> int:
+    from clverdict.jobs.capture import replay
+
+    replay(options.trace, options.on, options.output, options.steps, _settings(options).timeout)
+    return 0
+
+
+@_command
+def show(options: Namespace) -> int:
+    from clverdict.report import listing
+
+    wanted = listing.Filter.parse(options.calls, options.commands, options.all)
+    lines = (
+        listing.extract(options.trace, wanted, options.extract)
+        if options.extract
+        else listing.lines(options.trace, wanted, options.jsonl)
+    )
+    for line in lines:
+        print(line)
+    return 0
+
+
+@_command
+def drivers(options: Namespace) -> int:
+    from clverdict.drivers import discovery
+
+    rows = [("reference", "clverdict's own checking platform", "")]
+    for number, found in enumerate(discovery.working()):
+        rows += [
+            (
+                f"{number}:{one.index_in_library}" if len(found) > 1 else str(number),
+                one.label,
+                f"{one.library.bits}-bit, {one.library.name}",
+            )
+            for one in found
+        ]
+    Terminal(sys.stdout).write(*map(printable, table(rows)))
+    if broken := len(discovery.libraries()) - len(discovery.working()):
+        print(f"{broken} more installed, but not working; `clverdict doctor` says why", file=sys.stderr)
+    return 0
+
+
+@_command
+def doctor(options: Namespace) -> int:
+    from clverdict.jobs.doctor import examine
+
+    results = list(examine())
+    Terminal(sys.stdout).write(*(printable(f"{'ok     ' if fine else 'PROBLEM'}  {text}") for fine, text in results))
+    return 0 if all(fine for fine, _ in results) else EXIT_STATUS["inconclusive"]
+
+
+@_command
+def explain(options: Namespace) -> int:
+    terminal = Terminal(sys.stdout)
+    if not options.rule:
+        terminal.write(*table([(name, rule.summary) for name, rule in RULES.items()]))
+    elif options.rule in RULES:
+        terminal.explain(options.rule)
+    else:
+        raise UserError(f"there is no rule {options.rule!r}; `clverdict explain` lists them")
+    return 0

@@ -1,0 +1,104 @@
+"""Atomic functions and fences. Those of OpenCL 1.x are relaxed and count as device-wide."""
+
+import re
+
+from clverdict.compiler.builtins import integers
+from clverdict.compiler.builtins.table import Builtin, Special, is_unsigned
+from clverdict.compiler.emit.builder import V
+from clverdict.compiler.emit.emitter import Atomic, Emitter
+from clverdict.compiler.emit.values import Val
+from clverdict.compiler.ir import types as t
+from clverdict.compiler.ir.model import Op
+from clverdict.compiler.ir.provenance import Touch
+from clverdict.compiler.prelude import ACQ_REL, ACQUIRE, DEVICE_SCOPE, RELAXED, RELEASE, SEQ_CST, SYSTEM_SCOPE
+from clverdict.compiler.runtime import order
+from clverdict.compiler.runtime.checked import IN_ORDER, NO_CHANGE
+from clverdict.compiler.runtime.layout import ATOMIC_WRITE, READ, WRITE
+
+COMMUTING = {"add": 2, "sub": 2, "inc": 2, "dec": 2, "min": 3, "max": 4, "and": 5, "or": 6, "xor": 7}
+"""Operations with the same number give the same final value in any order."""
+OPERANDS = {"inc": 0, "dec": 0, "load": 0, "flag_test_and_set": 0, "flag_clear": 0, "cmpxchg": 2, "compare_exchange": 2}
+LEGACY_FENCES = {"mem_fence": ACQ_REL, "read_mem_fence": ACQUIRE, "write_mem_fence": RELEASE}
+
+
+def _kind(op: Op) -> t.Type:
+    kind: t.Type = op.detail.pointees[0]
+    return kind
+
+
+def _combine(e: Emitter, operation: str, old: Val, operand: Val) -> Val:
+    if operation in ("min", "max"):
+        return e.pure(integers.PURE[operation], old.value.type, (old, operand), is_unsigned(e))
+    return e.operate({"inc": "add", "dec": "sub"}.get(operation, operation), old, operand)
+
+
+def _atomic(operation: str, legacy: bool) -> Special:
+    count = OPERANDS.get(operation, 1)
+    compares = count == 2
+
+    def emit(e: Emitter, pointer: Val, *args: Val) -> Val | None:
+        kind = _kind(e.op).as_integer
+        operands, settings = list(args[:count]), [arg.value for arg in args[count:]]
+        if compares and not legacy:
+            operands[0] = e.read(args[0], kind, kind.size)
+            settings[1:2] = []  # the order on failure is never the stronger one
+        operands = [e.bitcast(each, kind) for each in operands] or [e.constant(kind, operation != "flag_clear")]
+        defaults = [e.b.const(t.I32, value) for value in (RELAXED if legacy else SEQ_CST, DEVICE_SCOPE)]
+        ordering, scope = (*settings, *defaults[len(settings) :])
+
+        def update(old: Val) -> tuple[Val, V | None]:
+            if not compares:
+                return _combine(e, operation, old, operands[0]) if operation in COMMUTING else operands[0], None
+            equal = e.compare("eq", old, operands[0])
+            e.use(equal, "branch", [e.block])
+            return operands[1], equal.value
+
+        e.plan.has_atomics = True
+        e.plan.synchronises |= ordering.constant != RELAXED
+        assert pointer.source
+        in_global = any(root.space != t.LOCAL for root in e.provenance.targets(pointer.source))
+        e.plan.narrow_atomics |= in_global and scope.constant not in (DEVICE_SCOPE, SYSTEM_SCOPE)
+        combining = NO_CHANGE if operation == "load" else COMMUTING.get(operation, IN_ORDER)
+        reads, changes = operation not in ("store", "flag_clear"), None if operation == "load" else update
+        old = e.atomic(pointer, Atomic(kind, reads, changes, ordering, scope, combining, operation))
+        if operation == "flag_test_and_set":
+            return e.compare("ne", old, e.constant(kind, 0))
+        if not compares or legacy:
+            return e.bitcast(old, e.op.type) if reads else None
+        equal = e.compare("eq", old, operands[0])
+        assert args[0].source
+        private = all(root.space == t.PRIVATE for root in e.provenance.targets(args[0].source))
+        with e.b.when(None if private else ~equal.value):
+            e.write(args[0], old, kind.size)
+        return equal
+
+    def touches(op: Op) -> list[Touch]:
+        size = _kind(op).size
+        expected = [Touch(op.args[1], kind, size) for kind in (READ, WRITE)] if compares and not legacy else []
+        return [Touch(op.args[0], ATOMIC_WRITE, size), *expected]
+
+    return Special(emit, touches)
+
+
+def _fence(e: Emitter, flags: Val, *settings: Val) -> None:
+    e.plan.synchronises = True
+    if e.full:
+        given = [each.value for each in settings] or [LEGACY_FENCES[e.op.detail.name], DEVICE_SCOPE]
+        e.b.call(order.fence, e.launch, flags.value, *given)
+
+
+_INITIALISE = Special(
+    lambda e, pointer, value: e.write(pointer, value, value.value.type.size),
+    lambda op: [Touch(op.args[0], WRITE, _kind(op).size)],
+)
+
+
+def find(name: str) -> Builtin | None:
+    if name in LEGACY_FENCES or name == "atomic_work_item_fence":
+        return Special(_fence)
+    if found := re.fullmatch(r"atom(?:ic)?_(add|sub|inc|dec|min|max|and|or|xor|xchg|cmpxchg)", name):
+        return _atomic(found[1], legacy=True)
+    modern = r"atomic_(?:fetch_(add|sub|min|max|and|or|xor)|(load|store|exchange|flag_\w+?|compare_exchange))"
+    if found := re.fullmatch(modern + r"(?:_strong|_weak)?(?:_explicit)?", name):
+        return _atomic(found[1] or found[2], legacy=False)
+    return _INITIALISE if name == "atomic_init" else None

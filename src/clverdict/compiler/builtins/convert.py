@@ -1,0 +1,60 @@
+"""Explicit conversions, with saturation and rounding modes."""
+
+import re
+from collections.abc import Sequence
+
+from clverdict.compiler.builtins.integers import saturate
+from clverdict.compiler.builtins.table import Builtin
+from clverdict.compiler.emit.builder import V
+from clverdict.compiler.emit.operations import OPERATIONS, open_if, out_of_range
+from clverdict.compiler.emit.values import Kit, Pure
+from clverdict.compiler.ir import types as t
+from clverdict.compiler.runtime import rounding
+
+MODES = {"rte": rounding.TO_EVEN, "rtz": rounding.TO_ZERO, "rtp": rounding.UP, "rtn": rounding.DOWN}
+_TO_WHOLE = {"rte": "rint", "rtz": "trunc", "rtp": "ceil", "rtn": "floor"}
+
+
+def to_real(mode: str) -> Pure:
+    def define(k: Kit, x: V) -> V:
+        target, cast = k.result.scalar, "uitofp" if k.unsigned else "sitofp"
+        if mode == "rte" or (x.type.is_float and x.type.scalar.bits <= target.bits):
+            return x.resize(target) if x.type.is_float else x.cast(cast, k.result)
+
+        def lane(one: V) -> V:
+            exact = one if one.type.is_float else one.cast(cast, t.EXTENDED)
+            real = t.DOUBLE if one.type.is_float else t.EXTENDED
+            return k.b.call(rounding.round_to, exact, target.bits, MODES[mode], real=real).resize(target)
+
+        return k.b.spread(k.result, lane, x)
+
+    return Pure(f"to_real.{mode}", define, "monotone")
+
+
+def _to_integer(name: str, unsigned: bool, saturates: bool, mode: str) -> Pure:
+    def whole(x: V) -> V:
+        return (x.resize(t.FLOAT) if x.type.scalar is t.HALF else x).intrinsic(_TO_WHOLE[mode])
+
+    def define(k: Kit, x: V) -> V:
+        if x.type.is_float:
+            return OPERATIONS["fptoui" if unsigned else "fptosi"].define(k, whole(x))
+        return (
+            saturate(x, k.unsigned, k.result.scalar, unsigned)
+            if saturates
+            else x.resize(k.result.scalar, not k.unsigned)
+        )
+
+    def extra(k: Kit, result: V, args: Sequence[V], slacks: Sequence[V]) -> V:
+        x = args[0]
+        return open_if(out_of_range(whole(x), k.result, unsigned) if x.type.is_float else k.b.const(t.BOOL, 0))
+
+    return Pure(name, define, "monotone", extra=None if saturates else extra)
+
+
+def find(name: str) -> Builtin | None:
+    found = re.fullmatch(r"convert_([a-z]+)\d*(_sat)?(?:_(rt[ezpn]))?", name)
+    if not found:
+        return None
+    if found[1] in ("float", "double", "half"):
+        return to_real(found[3] or "rte")
+    return _to_integer(name, found[1][0] == "u", bool(found[2]), found[3] or "rtz")

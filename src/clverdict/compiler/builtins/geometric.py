@@ -1,0 +1,93 @@
+"""Geometric functions, computed wide enough that no square overflows."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+from clverdict.compiler.builtins.table import Builtin
+from clverdict.compiler.emit.builder import V
+from clverdict.compiler.emit.operations import open_if
+from clverdict.compiler.emit.values import Across, Kit
+from clverdict.compiler.ir import types as t
+from clverdict.compiler.runtime import rounding
+from clverdict.compiler.runtime.layout import INFINITY
+
+Slack = Callable[[Kit, V, Sequence[V], Sequence[V]], V]
+
+
+def _wide(x: V) -> list[V]:
+    return [lane.resize(t.EXTENDED if lane.type is t.DOUBLE else t.DOUBLE) for lane in x.lanes()]
+
+
+def _sum(terms: Sequence[V]) -> V:
+    return reduce(V.__add__, terms)
+
+
+def _norm(lanes: Sequence[V]) -> V:
+    return _sum([lane * lane for lane in lanes]).intrinsic("sqrt")
+
+
+def _dot(k: Kit, a: V, b: V) -> V:
+    if k.result is t.DOUBLE:
+        return _sum((a * b).lanes())
+    return _sum((a.resize(t.DOUBLE) * b.resize(t.DOUBLE)).lanes()).resize(k.result)
+
+
+def _cross(k: Kit, a: V, b: V) -> V:
+    x, y = _wide(a)[:3], _wide(b)[:3]
+    lanes = [(x[i - 2] * y[i - 1] - x[i - 1] * y[i - 2]).resize(k.result.scalar) for i in range(3)]
+    return k.b.gather(k.result, [*lanes, lanes[0].like(0)][: k.result.count])
+
+
+def _normalize(k: Kit, x: V) -> V:
+    infinite = abs(x).test("oeq", INFINITY)
+    lanes = _wide(infinite.any.choose(infinite.choose(x.like(1).intrinsic("copysign", x), x * 0), x))
+    length = _norm(lanes)
+    return length.test("oeq", 0).choose(
+        x, k.b.gather(k.result, [(lane / length).resize(k.result.scalar) for lane in lanes])
+    )
+
+
+def _products(roundings: Callable[[int], int]) -> Slack:
+    def slack(k: Kit, result: V, args: Sequence[V], reaches: Sequence[V]) -> V:
+        bits = k.result.scalar.bits
+        a, b = (abs(arg).reduce("fmax") for arg in args)
+        da, db = (_sum(reach.lanes()) for reach in reaches)
+        largest = (a + da).intrinsic("maxnum", b + db)
+        error = largest * largest * (roundings(args[0].type.count) * 2.0 ** (1 - rounding.precision(bits)))
+        overflows = ((a + da) * (b + db) * 4).test("uge", rounding.largest(bits))
+        return a * db + b * da + da * db + error + 4 * rounding.smallest_normal(bits) + open_if(overflows)
+
+    return slack
+
+
+def _lengths(ulps: Callable[[int], float], fast: bool, unit: bool = False) -> Slack:
+    def slack(k: Kit, result: V, args: Sequence[V], reaches: Sequence[V]) -> V:
+        bits, spread = k.result.scalar.bits, _sum([lane for reach in reaches for lane in reach.lanes()])
+        largest = abs(args[0] - args[1] if len(args) > 1 else args[0]).reduce("fmax")
+        if unit:
+            spread = spread.nonzero.choose(spread * 4 / largest, 0)
+        if fast:  # they square in single precision
+            spread += open_if(largest.test("ugt", 2.0**62) | (largest.nonzero & largest.test("olt", 2.0**-50)))
+        allowed = (ulps(args[0].type.count) + 8192 * fast + 0.5) * (2 if bits == 64 else 1)
+        return k.b.spread(k.result, lambda lane: k.b.call(rounding.ulp, lane, bits) * allowed + spread, result)
+
+    return slack
+
+
+def _length(k: Kit, x: V) -> V:
+    return _norm(_wide(x)).resize(k.result)
+
+
+def _distance(k: Kit, a: V, b: V) -> V:
+    return _norm([x - y for x, y in zip(_wide(a), _wide(b), strict=True)]).resize(k.result)
+
+
+_TABLE = {"dot": Across(_dot, _products(lambda n: 2 * n)), "cross": Across(_cross, _products(lambda n: 4))}
+for _fast, _prefix in enumerate(("", "fast_")):
+    _TABLE[_prefix + "length"] = Across(_length, _lengths(lambda n: 2.75 + 0.5 * n, bool(_fast)))
+    _TABLE[_prefix + "distance"] = Across(_distance, _lengths(lambda n: 2.5 + 2 * n, bool(_fast)))
+    _TABLE[_prefix + "normalize"] = Across(_normalize, _lengths(lambda n: 2 + n, bool(_fast), unit=True))
+
+
+def find(name: str) -> Builtin | None:
+    return _TABLE.get(name)

@@ -1,0 +1,108 @@
+"""Image functions and samplers."""
+
+import re
+
+from clverdict.compiler import Unsupported
+from clverdict.compiler.builtins.table import Builtin, Special
+from clverdict.compiler.emit.builder import V
+from clverdict.compiler.emit.emitter import Emitter
+from clverdict.compiler.emit.operations import open_if
+from clverdict.compiler.emit.values import FILTERING, Val
+from clverdict.compiler.ir import types as t
+from clverdict.compiler.ir.provenance import Touch
+from clverdict.compiler.prelude import NEAREST
+from clverdict.compiler.runtime import images
+from clverdict.compiler.runtime.layout import READ, WRITE, Launch
+
+CLASSES = {"f": images.AS_FLOAT, "h": images.AS_FLOAT, "i": images.AS_SIGNED, "ui": images.AS_UNSIGNED}
+FIELDS = {"width": "width", "height": "height", "depth": "depth", "array_size": "layers"}
+FIELDS |= {"channel_data_type": "channel", "channel_order": "order"}
+LANE_BITS = (1, 2, 4, 8)
+QUAD = t.vector(t.DOUBLE, 4)
+
+
+def _coordinates(e: Emitter, given: Val) -> tuple[Val, int]:
+    """The lanes that count, and how many of them are spatial."""
+    image = e.op.detail.image
+    if "msaa" in image:
+        raise Unsupported("multi-sample images")
+    axes = int(image[5])
+    count = axes + ("array" in image)
+    return (e.move(lambda x: x.shuffle(range(count)), given) if count > 1 else given), axes
+
+
+def _read(e: Emitter, image: Val, *args: Val) -> Val:
+    if len(args) > 2 or not image.owner:
+        raise Unsupported("mipmaps")
+    b, kind, wanted = e.b, e.op.type, CLASSES[e.op.detail.name.removeprefix("read_image")]
+    at, axes = _coordinates(e, args[-1])
+    e.use(at, "address")
+    real = at.value.resize(t.DOUBLE) if at.value.type.is_float else at.value.cast("sitofp", at.value.type.of(t.DOUBLE))
+    sampler = args[0].value if len(args) > 1 else NEAREST
+    with e.in_runtime():
+        b.call(
+            images.read_image, e.launch, image.owner, sampler, *[*real.lanes(), 0, 0][:3], axes, wanted, e.site("read")
+        )
+
+    def lanes(quad: V) -> V:
+        return quad if kind.kind == "vector" else quad[0]
+
+    texel = lanes(e.setting("texel").at(0).load(QUAD))
+    result = Val(
+        texel.resize(kind.scalar)
+        if kind.is_float
+        else texel.cast("fptoui" if wanted == images.AS_UNSIGNED else "fptosi", kind)
+    )
+    if e.full:
+        undefined = e.launch.field(Launch, "texel_undefined").load(t.I64).splat(QUAD) & b.const(
+            QUAD.as_integer, LANE_BITS
+        )
+        result.undefined = lanes(undefined).nonzero.resize(kind.as_integer.scalar, signed=True)
+        result.origin = e.launch.field(Launch, "position").load(t.I64)
+    if e.judging:
+        e.plan.reasons.add(FILTERING)
+        result.slack = lanes(e.setting("texel_slack").at(0).load(QUAD))
+        if kind.scalar is t.HALF:
+            result.slack += abs(texel) * 2.0**-9 + 2.0**-14
+        if at.slack:
+            result.slack += open_if(at.slack.any).splat(kind)
+    return result
+
+
+def _write(e: Emitter, image: Val, *args: Val) -> None:
+    if len(args) > 2 or not image.owner:
+        raise Unsupported("mipmaps")
+    b, given, colour = e.b, CLASSES[e.op.detail.name.removeprefix("write_image")], args[1]
+    at, _ = _coordinates(e, args[0])
+    e.use(at, "address", [e.block])
+    value = colour.value.splat(QUAD)
+    texel = (
+        value.resize(t.DOUBLE)
+        if value.type.is_float
+        else value.cast("uitofp" if given == images.AS_UNSIGNED else "sitofp", QUAD)
+    )
+    e.setting("texel").at(0).store(texel)
+    if e.full:
+        undefined = colour.undefined.nonzero.splat(QUAD) if colour.undefined else b.const(QUAD.of(t.BOOL), 0)
+        e.launch.field(Launch, "texel_undefined").store(undefined.cast("bitcast", t.integer(4)).resize(t.I64))
+        e.launch.field(Launch, "origin").store(colour.origin or b.i64(0))
+        e.setting("texel_slack").at(0).store(abs(colour.slack).splat(QUAD) if colour.slack else b.const(QUAD, 0))
+        e.plan.reasons.add(FILTERING)
+    with e.in_runtime():
+        b.call(images.write_image, e.launch, image.owner, *[*at.value.lanes(), 0, 0][:3], given, e.site("write"))
+
+
+def _dimensions(e: Emitter, image: Val) -> Val:
+    sizes = [*(e.about(image, name).resize(t.I32) for name in ("width", "height", "depth")), e.b.const(t.I32, 0)]
+    return Val(e.b.gather(e.op.type, sizes[: e.op.type.count]))
+
+
+def find(name: str) -> Builtin | None:
+    if found := re.fullmatch(r"(read|write)_image(f|h|i|ui)", name):
+        kind = READ if found[1] == "read" else WRITE
+        return Special(_read if kind == READ else _write, lambda op: [Touch(op.args[0], kind, 1)])
+    if name.startswith("get_image_") and (field := FIELDS.get(name.removeprefix("get_image_"))):
+        return Special(lambda e, image: Val(e.about(image, field).resize(e.op.type)))
+    if name == "__translate_sampler_initializer":
+        return Special(lambda e, bits: Val(bits.value.resize(e.op.type)))
+    return Special(_dimensions) if name == "get_image_dim" else None

@@ -1,0 +1,29 @@
+"""What an entry in a table of built-ins is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from clverdict.compiler.emit.emitter import Emitter
+from clverdict.compiler.emit.values import Across, Pure, Val
+from clverdict.compiler.ir.model import Op
+from clverdict.compiler.ir.provenance import Touch
+
+Emit = Callable[..., Val | None]
+"""(emitter, *arguments) -> result. The call itself is `emitter.op`."""
+
+
+@dataclass(frozen=True)
+class Special:
+    """A built-in that does more than compute."""
+
+    emit: Emit
+    touches: Callable[[Op], list[Touch]] = lambda op: []
+    resume: Emit | None = None
+    """Makes it a point where work-items wait for each other. `emit` then gives the stop's flags."""
+
+
+Builtin = Pure | Across | Special
+
+
+def is_unsigned(e: Emitter, parameter: int = 0) -> bool:
+    return any(e.op.detail.unsigned[parameter : parameter + 1])

@@ -1,0 +1,56 @@
+"""Compiled things on disk, by a hash of all that went into them."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from xxhash import xxh3_64_digest, xxh3_128_hexdigest
+
+T = TypeVar("T")
+
+
+def folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "clverdict")
+    return Path(os.environ.get("CLVERDICT_CACHE") or default)
+
+
+@cache
+def _compiler_version() -> str:
+    """Changes whenever a file of the compiler does."""
+    paths = (os.path.join(base, name) for base, _, names in os.walk(os.path.dirname(__file__)) for name in names)
+    stats = sorted((path, os.stat(path).st_mtime_ns) for path in paths if path.endswith(".py"))
+    return xxh3_128_hexdigest(repr(stats).encode())
+
+
+def digest(*parts: object) -> str:
+    return xxh3_128_hexdigest(msgspec.msgpack.encode(parts))
+
+
+def _path(key: object) -> Path:
+    return folder() / digest(_compiler_version(), key)
+
+
+def is_cached(key: object) -> bool:
+    return _path(key).exists()
+
+
+def cached(key: object, kind: type[T], make: Callable[[], T]) -> T:
+    """Entries appear by rename and carry a checksum, so runs can share the folder. A full disk only costs time."""
+    path = _path(key)
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        if xxh3_64_digest(stored[8:]) == stored[:8]:
+            return msgspec.msgpack.decode(stored[8:], type=kind)
+    value = make()
+    packed = msgspec.msgpack.encode(value)
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            Path(scratch, "entry").write_bytes(xxh3_64_digest(packed) + packed)
+            Path(scratch, "entry").replace(path)
+    return value

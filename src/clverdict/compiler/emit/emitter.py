@@ -1,0 +1,466 @@
+"""What the tiers share: control flow, variables, pointers, and the loop over work-items.
+
+The kernel becomes `run_items`, which takes each work-item from one barrier to its next. What is live at a barrier
+goes to the work-item's frame.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from math import gcd
+from typing import NamedTuple
+
+from clverdict.compiler.emit.builder import Builder, V
+from clverdict.compiler.emit.operations import OPERATIONS, comparison
+from clverdict.compiler.emit.values import ADDRESSES, LEFT_OPEN, PADDING, Across, Kit, Pure, Val
+from clverdict.compiler.ir import flow
+from clverdict.compiler.ir import types as t
+from clverdict.compiler.ir.model import Address, Block, Function, Location, Op, Root, Value, Variable
+from clverdict.compiler.ir.provenance import Provenance, lane_runs
+from clverdict.compiler.plan import Frame, Plan, Site
+from clverdict.compiler.runtime import schedule
+from clverdict.compiler.runtime.layout import GAVE_UP, STOP_SHIFT, Allocation, Launch, resolve
+from clverdict.compiler.subset import Library, symbol
+
+
+class Atomic(NamedTuple):
+    type: t.Type
+    reads: bool
+    update: Callable[[Val], tuple[Val, V | None]] | None
+    """From the old value: the new one, and whether it is stored (None for always)."""
+    order: V
+    scope: V
+    combining: int
+    name: str
+
+
+class Analysis(NamedTuple):
+    function: Function
+    provenance: Provenance
+    barriers: flow.Barriers
+    scoped: set[Root]
+
+
+def frames_of(location: Location | None) -> list[Frame]:
+    return [(location.file, location.line, location.column), *frames_of(location.caller)] if location else []
+
+
+class Emitter(ABC):
+    full = False
+    judging = False
+
+    def __init__(self, analysis: Analysis, library: Library, builtin: Callable[["Emitter", Op], Val | None]) -> None:
+        self.function, self.provenance, self.barriers, self.scoped = analysis
+        self.b = b = Builder(library)
+        self.plan = Plan(sites=[Site("end", [])])
+        self.launch = V(b, "%launch", t.I64)
+        self.block = self.function.blocks[0]
+        self.op = self.block.ops[0]
+        self.collectives = self.sub_group_barriers = False
+        self._builtin = builtin
+        self._fixed: dict[object, V] = {}
+        self._values: dict[Op, Val] = {}
+        self._slots: dict[Variable, dict[str, tuple[V, t.Type]]] = {}
+        self._frame: dict[tuple[Variable, str], int] = {}
+        self._labels = {block: b.label() for block in self.function.blocks}
+        self._item, self._stop = b.slot("i64"), b.slot("i64")
+        self._resumes: list[tuple[int, Op]] = []
+
+    # What differs between the tiers.
+
+    @abstractmethod
+    def read(self, pointer: Val, kind: t.Type, align: int, tag: int = 0) -> Val: ...
+
+    @abstractmethod
+    def write(self, pointer: Val, value: Val, align: int, tag: int = 0) -> None: ...
+
+    @abstractmethod
+    def copy(self, target: Val, source: Val, size: Val) -> None: ...
+
+    @abstractmethod
+    def fill(self, target: Val, byte: Val, size: Val) -> None: ...
+
+    @abstractmethod
+    def atomic(self, pointer: Val, atomic: Atomic) -> Val: ...
+
+    @abstractmethod
+    def scope(self, root: Root, opens: bool) -> None: ...
+
+    @abstractmethod
+    def overflowed(self, test: V, operands: Sequence[Val]) -> None: ...
+
+    @abstractmethod
+    def divided(self, result: Val, invalid: V) -> Val: ...
+
+    @abstractmethod
+    def shadow_slots(self, variable: Variable, kind: t.Type) -> dict[str, t.Type]: ...
+
+    @abstractmethod
+    def forget(self, variable: Variable) -> None: ...
+
+    def begin_item(self) -> None:
+        """Called as a work-item starts or resumes."""
+        return
+
+    def use(self, value: Val, how: str, alternatives: Sequence[Block] | None = None) -> None:
+        """The value decides what happens next, so it must be defined. It may lead to any of `alternatives`."""
+        return
+
+    def loosen(self, pointer: Val, offset: int, size: int) -> None:
+        """A driver may store anything in these bytes."""
+        return
+
+    def left_open(self, value: Val, reason: str, where: V | None = None) -> Val:
+        """The same value, but a driver may give any other."""
+        return value
+
+    def pure(self, pure: Pure, kind: t.Type, args: Sequence[Val], unsigned: bool = False) -> Val:
+        return Val(pure.define(Kit(self.b, kind, unsigned), *(arg.value.splat(kind) for arg in args)))
+
+    def across(self, across: Across, kind: t.Type, args: Sequence[Val]) -> Val:
+        return Val(across.define(Kit(self.b, kind, False), *(arg.value for arg in args)))
+
+    def move(self, how: Callable[..., V], *args: Val) -> Val:
+        """An operation that only rearranges lanes, and so applies to the shadows too."""
+        return Val(how(*(arg.value for arg in args)))
+
+    def bitcast(self, value: Val, kind: t.Type) -> Val:
+        return Val(value.value.cast("bitcast", kind))
+
+    def select(self, test: Val, then: Val, otherwise: Val) -> Val:
+        result = self.move(test.value.choose, then, otherwise)
+        result.owner = then.owner and otherwise.owner and test.value.choose(then.owner, otherwise.owner)
+        return result
+
+    def depending(self, value: Val, *others: Val) -> Val:
+        """The value, but undefined or open wherever any of the others is."""
+        return value
+
+    # Services for both tiers and for built-ins.
+
+    def fixed(self, key: object, compute: Callable[[], V]) -> V:
+        """A value that is computed once for all work-items."""
+        if key not in self._fixed:
+            with self.b.in_entry():
+                self._fixed[key] = compute()
+        return self._fixed[key]
+
+    def setting(self, name: str, index: int | None = None) -> V:
+        """A field of the launch, or an element of one, that no work-item changes."""
+        if index is None:
+            return self.fixed(name, lambda: self.launch.field(Launch, name).load(t.I64))
+        return self.fixed((name, index), lambda: self.setting(name).at(8 * index).load(t.I64))
+
+    def allocation(self, root: Root) -> V:
+        return self.fixed(root, lambda: self.setting("allocations") + root.index * Allocation.SIZE)
+
+    def about(self, pointer: Val, name: str) -> V:
+        """A field of the pointer's allocation."""
+        assert pointer.owner and pointer.source
+        if root := self.provenance.only(pointer.source):
+            return self.fixed((root, name), lambda: self.allocation(root).field(Allocation, name).load(t.I64))
+        return pointer.owner.field(Allocation, name).load(t.I64, invariant=True)
+
+    @property
+    def item(self) -> V:
+        return self._item.load(t.I64)
+
+    @contextmanager
+    def in_runtime(self) -> Iterator[None]:
+        """Around calls that need `Launch.item` and may set `Launch.failed`."""
+        self.launch.field(Launch, "item").store(self.item)
+        yield
+        if not self.full:
+            self.give_up_if(self.launch.field(Launch, "failed").load(t.I64).nonzero)
+
+    def give_up_if(self, test: V) -> None:
+        self.b.leave_if(test, "give_up")
+
+    def site(self, what: str, name: str = "", numbers: Sequence[int] = (), at: Location | None = None) -> int:
+        self.plan.sites.append(Site(what, frames_of(at or self.op.location), name, list(numbers)))
+        return len(self.plan.sites) - 1
+
+    def constant(self, kind: t.Type, value: float) -> Val:
+        return Val(self.b.const(kind, value))
+
+    def value(self, value: Value) -> Val:
+        if isinstance(value, Op):
+            return self._values[value]
+        if isinstance(value, Address):
+            return Val(self.b.i64(value.offset), owner=self.allocation(value.root), source=value)
+        result = Val(self.b.const(value.type, [0 if lane is None else lane for lane in value.lanes]))
+        if None not in value.lanes or not self.judging:
+            return result
+        return self.left_open(result, LEFT_OPEN, self.b.const(value.type.of(t.BOOL), [x is None for x in value.lanes]))
+
+    def operate(self, code: str, *args: Val, kind: t.Type | None = None) -> Val:
+        return self.pure(OPERATIONS[code], kind or args[0].value.type, args)
+
+    def compare(self, predicate: str, a: Val, b: Val) -> Val:
+        return self.pure(comparison(predicate), a.value.type.of(t.BOOL), (a, b))
+
+    def advance(self, pointer: Val, index: Val, scale: int) -> Val:
+        moved = replace(pointer, value=pointer.value + index.value.resize(t.I64, signed=True) * scale)
+        return self.depending(moved, index)
+
+    def address_of(self, pointer: Val) -> Val:
+        return replace(pointer, value=self.about(pointer, "address") + pointer.value, owner=None)
+
+    def pointer_to(self, address: Val) -> Val:
+        wide = address.value.resize(t.I64)
+        owner = self.b.call(resolve, self.launch, wide)
+        return self.depending(Val(wide - owner.field(Allocation, "address").load(t.I64), owner=owner), address)
+
+    # The walk.
+
+    def _load(self, op: Op, pointer: Val) -> Val:
+        kind, access = op.type, op.detail
+        if access.lanes is None:
+            value = self.read(pointer, kind, access.align, access.tag)
+            return self.pointer_to(value) if kind.kind == "pointer" else value
+        result, step = self.constant(kind, 0), kind.scalar.size
+        for first, count in lane_runs(access.lanes):
+            part = self.read(
+                self.advance(pointer, self.constant(t.I64, first), step),
+                t.vector(kind.scalar, count),
+                gcd(access.align, first * step),
+            )
+            mask = [kind.count + lane if first <= lane < first + count else lane for lane in range(kind.count)]
+            widen = [min(max(lane - first, 0), count - 1) for lane in range(kind.count)]
+            result = self.move(
+                lambda old, new, mask=mask, widen=widen: old.shuffle(mask, new.shuffle(widen)), result, part
+            )
+        return result
+
+    def _store(self, op: Op, pointer: Val, value: Val) -> None:
+        kind, access = op.args[1].type, op.detail
+        if kind.kind == "pointer":
+            value = self.operate_on_address(value, t.integer(kind.bits))
+            self.plan.reasons.add(ADDRESSES)
+        if access.lanes is None:
+            return self.write(pointer, value, access.align, access.tag)
+        step = kind.scalar.size
+        for first, count in lane_runs(access.lanes):
+            part = self.move(lambda whole, lanes=range(first, first + count): whole.shuffle(lanes), value)
+            self.write(self.advance(pointer, self.constant(t.I64, first), step), part, gcd(access.align, first * step))
+        if kind.count == 3 or (access.typed and kind.count == 4):
+            self.plan.reasons.add(PADDING)
+            self.loosen(pointer, 3 * step, step)
+        return None
+
+    def operate_on_address(self, pointer: Val, kind: t.Type) -> Val:
+        address = self.address_of(pointer)
+        return self.depending(Val(address.value.resize(kind)), address)
+
+    def slots(self, variable: Variable) -> dict[str, tuple[V, t.Type]]:
+        if variable not in self._slots:
+            pointer = variable.type.kind == "pointer"
+            kinds = {"value": t.I64, "owner": t.I64} if pointer else {"value": variable.type}
+            kinds |= self.shadow_slots(variable, kinds["value"])
+            self._slots[variable] = {name: (self.b.slot(kind.text), kind) for name, kind in kinds.items()}
+        return self._slots[variable]
+
+    def _resized(self, value: Val, kind: t.Type) -> Val:
+        """Between three lanes and the four that hold them."""
+        have = value.value.type.count
+        return (
+            value
+            if have == kind.count
+            else self.move(lambda x: x.shuffle([min(i, 2) for i in range(kind.count)]), value)
+        )
+
+    def get(self, op: Op) -> Val:
+        slots = self.slots(op.detail.variable)
+        parts = {name: slot.load(kind) for name, (slot, kind) in slots.items() if name in Val.__slots__}
+        return self._resized(Val(**parts), op.type)  # type: ignore[arg-type]
+
+    def set(self, op: Op, value: Val) -> None:
+        value = self._resized(value, op.detail.variable.type)
+        for name, (slot, kind) in self.slots(op.detail.variable).items():
+            if name in Val.__slots__:
+                slot.store(getattr(value, name) or self.b.const(kind, 0))
+
+    def _arithmetic(self, op: Op, a: Val, b: Val) -> Val:
+        if op.code in ("udiv", "sdiv", "urem", "srem"):
+            invalid = b.value.test("eq", 0)
+            if op.code[0] == "s":
+                invalid |= a.value.test("eq", 1 << op.type.scalar.bits - 1) & b.value.test("eq", -1)
+            safe = replace(b, value=invalid.choose(b.value.like(1), b.value))
+            return self.divided(self.operate(op.code, a, safe), invalid)
+        if op.code == "sub" and all(isinstance(arg, Op) and arg.code == "ptrtoint" for arg in op.args):
+            first, second = (self.value(arg.args[0]) for arg in op.args if isinstance(arg, Op))
+            return self._between(first, second, Val(a.value - b.value))
+        if op.detail and op.code in ("add", "sub", "mul") and op.type.kind == "int":
+            pair = f"{{{op.type.text}, i1}}"
+            both = self.b.op(f"call {pair} @llvm.s{op.code}.with.overflow({a.value}, {b.value})", t.VOID)
+            self.overflowed(self.b.op(f"extractvalue {pair} {both.ref}, 1", t.BOOL), (a, b))
+        if op.code in ("shl", "lshr", "ashr") and b.value.constant is None:
+            b = replace(b, value=b.value & op.type.scalar.bits - 1)
+        return self.operate(op.code, a, b)
+
+    def _between(self, first: Val, second: Val, result: Val, ordered: bool = True) -> Val:
+        """A result from two pointers. Their order and distance are fixed only within one allocation."""
+        assert first.owner and second.owner
+        result = self.depending(result, first, second)
+        return (
+            self.left_open(result, ADDRESSES, first.owner.test("ne", second.owner))
+            if ordered and self.judging
+            else result
+        )
+
+    def _lane(self, op: Op, index: Val) -> V:
+        count = op.args[0].type.count
+        return index.value if index.value.constant in range(count) else index.value.binary("urem", count)
+
+    def _compute(self, op: Op) -> Val | None:
+        if op.code in ("builtin", "resume"):
+            return self._builtin(self, op)
+        args = [self.value(arg) for arg in op.args]
+        match op.code:
+            case "get":
+                return self.get(op)
+            case "set":
+                self.set(op, args[0])
+            case "offset":
+                pointer = replace(args[0], value=args[0].value + op.detail[0]) if op.detail[0] else replace(args[0])
+                for index, scale in zip(args[1:], op.detail[1:], strict=True):
+                    pointer = self.advance(pointer, index, scale)
+                return pointer
+            case "load":
+                return self._load(op, args[0])
+            case "store":
+                self._store(op, *args)
+            case "forget":
+                self.forget(op.detail.variable)
+            case "begin" | "end":
+                if isinstance(variable := op.args[0], Address):
+                    self.scope(variable.root, op.code == "begin")
+            case "copy":
+                self.copy(*args)
+                ends = [0, *(start + size for start, size in op.detail.fields)]
+                starts = [*(start for start, _ in op.detail.fields), args[2].value.constant or 0]
+                for end, start in zip(ends, starts, strict=True) if op.detail.fields else ():
+                    if start > end:
+                        self.plan.reasons.add(PADDING)
+                        self.loosen(args[0], end, start - end)
+            case "fill":
+                self.fill(*args)
+            case "icmp" if op.args[0].type.kind == "pointer":
+                result = Val(self.address_of(args[0]).value.test(op.detail, self.address_of(args[1]).value))
+                return self._between(args[0], args[1], result, op.detail not in ("eq", "ne"))
+            case "icmp" | "fcmp":
+                return self.compare(op.detail, *args)
+            case "select":
+                return self.select(*args)
+            case "ptrtoint":
+                return self.left_open(self.operate_on_address(args[0], op.type), ADDRESSES)
+            case "inttoptr":
+                return self.pointer_to(args[0])
+            case "bitcast":
+                return self.bitcast(args[0], op.type)
+            case "extractelement":
+                lane = self._lane(op, args[1])
+                return self.depending(self.move(lambda x: x[lane], args[0]), args[1])
+            case "insertelement":
+                lane = self._lane(op, args[2])
+                return self.depending(self.move(lambda x, y: x.insert(lane, y), args[0], args[1]), args[2])
+            case "shufflevector":
+                result = self.move(lambda x, y: x.shuffle([lane or 0 for lane in op.detail], y), *args)
+                loose = self.b.const(op.type.of(t.BOOL), [lane is None for lane in op.detail])
+                return self.left_open(result, PADDING, loose) if None in op.detail else result
+            case _:
+                return self._arithmetic(op, *args) if len(args) == 2 else self.operate(op.code, *args, kind=op.type)
+        return None
+
+    def _in_frame(self, variable: Variable) -> Iterator[tuple[V, t.Type, V]]:
+        frame = self.setting("frames").at(self.item * V(self.b, "%frame_size", t.I64))
+        for name, (slot, kind) in self.slots(variable).items():
+            if (variable, name) not in self._frame:
+                self._frame[variable, name] = start = -(-self.plan.frame_size // min(kind.size, 16)) * min(
+                    kind.size, 16
+                )
+                self.plan.frame_size = start + kind.size
+            yield slot, kind, frame.at(self._frame[variable, name])
+
+    def _terminate(self, op: Op, timed: bool) -> None:
+        b, labels = self.b, [self._labels[target] for target in op.targets]
+        if timed:
+            self.give_up_if(
+                b.op(
+                    f"load volatile i64, {self.fixed('stop', lambda: self.launch.field(Launch, 'stop'))}", t.I64
+                ).nonzero
+            )
+        if op.code == "sync":
+            flags = self._builtin(self, op)
+            assert flags
+            self._resumes.append((number := self.site("barrier", op.detail.name), op))
+            for variable in self.barriers.saved[op]:
+                for slot, kind, place in self._in_frame(variable):
+                    place.store(slot.load(kind))
+            self._stop.store(flags.value | number << STOP_SHIFT)
+            b.jump("arrived")
+        elif op.code in ("ret", "unreachable"):
+            self._stop.store(b.i64(0))
+            b.jump("arrived")
+        elif not op.args:
+            b.jump(labels[0])
+        else:
+            test, *cases = map(self.value, op.args)
+            self.use(test, "branch", op.targets)
+            if op.code == "br":
+                b.branch(test.value, *labels[:2])  # type: ignore[arg-type]
+            else:
+                table = " ".join(f"{case.value}, label %{label}" for case, label in zip(cases, labels[1:], strict=True))
+                b.lines.append(f"switch {test.value}, label %{labels[0]} [{table}]")
+
+    def _walk(self, argument_offsets: Sequence[int]) -> None:
+        b, seen, short = self.b, set[Block](), set(flow.short_loops(self.function))
+        with b.in_entry():
+            for argument in self.function.arguments:
+                place = self.setting("arguments").at(argument_offsets[argument.detail])
+                self._values[argument] = Val(place.load(argument.type))
+        for self.block in self.function.blocks:
+            seen.add(self.block)
+            b.start(self._labels[self.block])
+            for self.op in self.block.ops[:-1]:
+                if result := self._compute(self.op):
+                    self._values[self.op] = replace(result, source=self.op) if result.owner else result
+            self.op = self.block.ops[-1]
+            self._terminate(self.op, any(to in seen and (self.block, to) not in short for to in self.op.targets))
+
+    def emit(self, argument_offsets: Sequence[int]) -> str:
+        b, agreed = self.b, self.b.slot("i64")
+        self._item.store(self.setting("first"))
+        agreed.store(b.i64(0))
+        b.jump("item")
+        self._walk(argument_offsets)
+        table = ""
+        for number, sync in self._resumes:
+            b.start(label := b.label())
+            table += f" i64 {number}, label %{label}"
+            for variable in self.barriers.restored[sync]:
+                for slot, kind, place in self._in_frame(variable):
+                    slot.store(place.load(kind))
+            b.jump(self._labels[sync.targets[0]])
+        b.start("item")
+        self.begin_item()
+        b.lines.append(f"switch {self.setting('state')}, label %{self._labels[self.function.blocks[0]]} [{table} ]")
+        b.start("arrived")
+        stop, item = self._stop.load(t.I64), self.item
+        if self._resumes:
+            expected = agreed.load(t.I64)
+            with b.when(stop.test("ne", expected), rarely=True):
+                with b.when(item.test("ne", self.setting("first"))):
+                    b.lines.append(
+                        f"ret {b.call(schedule.diverge, self.launch, expected, stop, self.setting('first'))}"
+                    )
+                    b.start(b.label())
+                agreed.store(stop)
+        self._item.store(following := item + 1)
+        b.branch(following.test("slt", self.setting("last")), "item", "done")
+        b.start("done")
+        b.lines += [f"ret {stop}", "give_up:", f"ret i64 {GAVE_UP}"]
+        self.plan.frame_size = -(-self.plan.frame_size // 8) * 8
+        b.entry.insert(0, f"%frame_size = add i64 0, {self.plan.frame_size}")
+        return b.function(f"internal i64 @{symbol(schedule.run_items)}({self.launch}) nounwind noinline")

@@ -1,0 +1,64 @@
+"""The operators and casts of the language, as `Pure` operations."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from clverdict.compiler.emit.builder import V
+from clverdict.compiler.emit.values import Kit, Pure
+from clverdict.compiler.ir import types as t
+from clverdict.compiler.runtime.layout import INFINITY
+
+
+def open_if(test: V) -> V:
+    """Slack that leaves a result open where the test holds."""
+    return test.choose(test.b.const(test.type.of(t.DOUBLE), INFINITY), 0)
+
+
+def _sign_of_difference(k: Kit, a: V, b: V) -> V:
+    above, below = ("ogt", "olt") if a.type.is_float else ("sgt", "slt")
+    return a.test(above, b).resize(t.I8) - a.test(below, b).resize(t.I8)
+
+
+@cache
+def comparison(predicate: str) -> Pure:
+    equality = predicate in ("eq", "ne", "oeq", "one", "ueq", "une")
+    probe = _sign_of_difference if equality else None
+    return Pure(f"compare.{predicate}", lambda k, a, b: a.test(predicate, b), "monotone", probe=probe)
+
+
+def out_of_range(x: V, integer: t.Type, unsigned: bool) -> V:
+    """Whether truncating `x` gives a value that the integer type lacks."""
+    wide, top = x.resize(t.DOUBLE).intrinsic("trunc"), 2.0 ** (integer.bits - (not unsigned))
+    return wide.test("uge", top) | wide.test("olt", 0 if unsigned else -top)
+
+
+def _to_integer(code: str) -> Pure:
+    def extra(k: Kit, result: V, args: Sequence[V], slacks: Sequence[V]) -> V:
+        return open_if(out_of_range(args[0], k.result, code == "fptoui"))
+
+    def define(k: Kit, x: V) -> V:
+        return (x.resize(t.FLOAT) if x.type.scalar is t.HALF else x).intrinsic(f"{code}.sat", result=k.result)
+
+    return Pure(code, define, "monotone", extra=extra)
+
+
+def _plain(code: str) -> Pure:
+    if code in ("trunc", "zext", "sext"):
+        return Pure(code, lambda k, x: x.cast(code, k.result), "monotone", bits="moved")
+    if code in ("sitofp", "uitofp"):
+        return Pure(code, lambda k, x: x.cast(code, k.result), "monotone")
+    if code in ("fpext", "fptrunc"):
+        return Pure(code, lambda k, x: x.resize(k.result.scalar), "monotone")
+    if code in ("shl", "lshr", "ashr"):
+        return Pure(code, lambda k, a, b: a.binary(code, b), bits="moved")
+    if code[0] == "f":
+        return Pure(code, lambda k, a, b: a.binary(code, b), "monotone")
+    return Pure(code, lambda k, a, b: a.binary(code, b), bits="carry" if code in ("add", "sub", "mul") else "lane")
+
+
+_PLAIN = "trunc zext sext sitofp uitofp fpext fptrunc shl lshr ashr fadd fsub fmul add sub mul and or xor"
+OPERATIONS = {code: _plain(code) for code in (*_PLAIN.split(), "udiv", "sdiv", "urem", "srem")}
+OPERATIONS |= {code: _to_integer(code) for code in ("fptosi", "fptoui")}
+OPERATIONS["fneg"] = Pure("fneg", lambda k, x: -x, "monotone")
+OPERATIONS["fdiv"] = Pure("fdiv", lambda k, a, b: a / b, "monotone", 2.5, 1)
+MULTIPLY_ADD = Pure("fmuladd", lambda k, a, b, c: a.intrinsic("fma", b, c), "monotone")

@@ -1,0 +1,190 @@
+"""How undefined bits, their origins and slack go from operands to results, in the full tier."""
+
+from abc import ABC
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import reduce
+
+from clverdict.compiler.emit.bounds import freedom_of, slack_function
+from clverdict.compiler.emit.builder import V
+from clverdict.compiler.emit.emitter import Emitter
+from clverdict.compiler.emit.operations import open_if
+from clverdict.compiler.emit.values import LEFT_OPEN, ROUNDING, Across, Kit, Pure, Val
+from clverdict.compiler.ir import types as t
+from clverdict.compiler.plan import Liberties
+from clverdict.compiler.runtime import slack
+from clverdict.compiler.runtime.layout import INFINITY
+
+
+def _union(parts: Sequence[V | None]) -> V | None:
+    present = [part for part in parts if part]
+    return reduce(V.__or__, present) if present else None
+
+
+class Shadows(Emitter, ABC):
+    full = True
+    liberties: Liberties
+
+    def bits_of(self, value: Val) -> V:
+        return value.undefined or self.b.const(value.value.type.as_integer, 0)
+
+    def slack_of(self, value: Val) -> V:
+        return value.slack or self.b.const(value.value.type.of(t.DOUBLE), 0)
+
+    def global_site(self, site: int) -> V:
+        return self.setting("site_base") + site
+
+    def origin_of(self, args: Sequence[Val], computed: bool = False) -> V | None:
+        """That of the first argument with an undefined bit."""
+        origin = None
+        for arg in reversed(args):
+            if arg.undefined and arg.origin:
+                origin = arg.undefined.any.choose(arg.origin, origin) if origin else arg.origin
+        if origin and computed:
+            return origin.test("ult", 1 << 32).choose(origin | self.global_site(self.site("compute")) << 32, origin)
+        return origin
+
+    def _whole_lanes(self, kind: t.Type, args: Sequence[Val]) -> V | None:
+        lanes = _union([arg.undefined and arg.undefined.nonzero.splat(kind) for arg in args])
+        return lanes and lanes.resize(kind.as_integer.scalar, signed=True)
+
+    def _undefined(self, pure: Pure, kit: Kit, args: Sequence[Val]) -> V | None:
+        if not any(arg.undefined for arg in args):
+            return None
+        if pure.bits == "moved":
+            moved = pure.define(kit, self.bits_of(args[0]), *(arg.value for arg in args[1:]))
+            return _union([moved, self._whole_lanes(kit.result, args[1:])])
+        if pure.name in ("and", "or", "xor") or pure.bits == "carry":
+            (a, b), (x, y) = map(self.bits_of, args), (arg.value for arg in args)
+            if pure.name in ("and", "or"):
+                x, y = (x, y) if pure.name == "and" else (~x, ~y)
+                return a & b | a & y | b & x
+            either = a | b
+            if pure.name == "mul":
+                either = ((a | x).nonzero & (b | y).nonzero).choose(either, 0)
+            return either if pure.name == "xor" else either | -either
+        if pure.name.startswith("compare") and not args[0].value.type.is_float:
+            predicate, (a, b), (x, y) = pure.name[8:], map(self.bits_of, args), (arg.value for arg in args)
+            if predicate in ("eq", "ne"):
+                return (a | b).nonzero & ((x ^ y) & ~(a | b)).test("eq", 0)
+            if predicate[0] == "s":
+                x, y = x ^ 1 << x.type.scalar.bits - 1, y ^ 1 << x.type.scalar.bits - 1
+            unsigned = "u" + predicate[1:]
+            return (x & ~a).test(unsigned, y | b) ^ (x | a).test(unsigned, y & ~b)
+        return self._whole_lanes(kit.result, args)
+
+    def _slack(self, pure: Pure, kit: Kit, args: Sequence[Val]) -> V | None:
+        real = kit.result.is_float or args[0].value.type.is_float
+        if not real and not pure.extra and not any(arg.slack for arg in args):
+            return None
+        slacks = [self.slack_of(arg).splat(kit.result) for arg in args]
+        values = [arg.value.splat(kit.result) for arg in args]
+        if not real and not pure.extra and pure.shape == "rough":
+            result = open_if(reduce(V.__or__, (each.nonzero for each in slacks)))
+            for mask, other in ((0, 1), (1, 0)) if pure.name in ("and", "or") else ():  # how `?:` picks lanes
+                exact, keeps = slacks[mask].test("oeq", 0), -1 if pure.name == "and" else 0
+                result = (exact & values[mask].test("eq", keeps)).choose(slacks[other], result)
+                result = (exact & values[mask].test("eq", ~keeps)).choose(result.like(0), result)
+            return result
+        if real or pure.extra:
+            self.plan.reasons.add(ROUNDING if real else LEFT_OPEN)
+        scalar = kit._replace(result=kit.result.scalar)
+        name = slack_function(self.b.library, pure, scalar, [value.type.scalar for value in values], self.liberties)
+        return self.b.spread(
+            kit.result,
+            lambda *lanes: self.b.op(f"call double @{name}({', '.join(map(str, lanes))})", t.DOUBLE),
+            *values,
+            *slacks,
+        )
+
+    def pure(self, pure: Pure, kind: t.Type, args: Sequence[Val], unsigned: bool = False) -> Val:
+        result, kit = super().pure(pure, kind, args, unsigned), Kit(self.b, kind, unsigned)
+        result.undefined = self._undefined(pure, kit, args)
+        result.origin = self.origin_of(args, computed=pure.bits != "moved" and pure.name not in ("and", "or"))
+        result.slack = self._slack(pure, kit, args) if self.judging else None
+        return result
+
+    def across(self, across: Across, kind: t.Type, args: Sequence[Val]) -> Val:
+        b, result = self.b, super().across(across, kind, args)
+        if undefined := _union([arg.undefined and arg.undefined.any for arg in args]):
+            result.undefined = undefined.splat(kind).resize(kind.as_integer.scalar, signed=True)
+            result.origin = self.origin_of(args, computed=True)
+        if self.judging:
+            self.plan.reasons.add(ROUNDING)
+            bits, kit = kind.scalar.bits, Kit(b, kind, False)
+            freedom = freedom_of(self.liberties, bits)
+            wide = [arg.value.resize(t.DOUBLE) for arg in args]
+            reaches = [
+                b.spread(
+                    x.type, lambda lane, given: b.call(slack.reach, lane, given, bits, freedom), x, self.slack_of(arg)
+                )
+                for x, arg in zip(wide, args, strict=True)
+            ]
+            spread = across.slack(kit, result.value.resize(t.DOUBLE), wide, reaches).splat(kind)
+            ulps = INFINITY if self.liberties.embedded else 8192 * self.liberties.unsafe
+            result.slack = b.spread(
+                kind, lambda x, by: b.call(slack.settle, x, by, True, ulps, bits, freedom), result.value, spread
+            )
+        return result
+
+    def move(self, how: Callable[..., V], *args: Val) -> Val:
+        result = super().move(how, *args)
+        if any(arg.undefined for arg in args):
+            result.undefined, result.origin = how(*map(self.bits_of, args)), self.origin_of(args)
+        if any(arg.slack for arg in args):
+            result.slack = how(*map(self.slack_of, args))
+        return result
+
+    def bitcast(self, value: Val, kind: t.Type) -> Val:
+        result, before = super().bitcast(value, kind), value.value.type
+        result.undefined, result.origin = (
+            value.undefined and value.undefined.cast("bitcast", kind.as_integer),
+            value.origin,
+        )
+        if value.slack and (before.kind, before.count) != (kind.kind, kind.count):
+            lanes = value.slack.nonzero.resize(before.as_integer.scalar, signed=True)
+            result.slack = open_if(lanes.cast("bitcast", kind.as_integer).nonzero)
+        elif value.slack and before.is_float != kind.is_float:
+            result.slack = (
+                -value.slack
+                if before.is_float
+                else value.slack.test("ogt", 0).choose(value.slack.like(INFINITY), abs(value.slack))
+            )
+        else:
+            result.slack = value.slack
+        return result
+
+    def select(self, test: Val, then: Val, otherwise: Val) -> Val:
+        result, kind = super().select(test, then, otherwise), then.value.type
+        if then.origin and otherwise.origin and test.value.type.kind != "vector":
+            result.origin = test.value.choose(then.origin, otherwise.origin)
+        if test.undefined:
+            origin = self.origin_of([test], computed=True)
+            result.origin = self.origin_of([replace(test, origin=origin), result])
+            result.undefined = _union([result.undefined, self._whole_lanes(kind, [test])])
+        if test.slack:
+            either = self.b.const(kind.of(t.DOUBLE), INFINITY)
+            if kind.is_float:
+                apart = self.b.spread(kind, lambda x, y: self.b.call(slack.distance, x, y), then.value, otherwise.value)
+                either = apart + self.slack_of(then) + self.slack_of(otherwise)
+            result.slack = test.slack.nonzero.choose(either, self.slack_of(result))
+        return result
+
+    def depending(self, value: Val, *others: Val) -> Val:
+        kind, result = value.value.type, replace(value)
+        if undefined := _union([other.undefined and other.undefined.any for other in others]):
+            result.origin = self.origin_of([*others, value])
+            result.undefined = _union(
+                [value.undefined, undefined.splat(kind).resize(kind.as_integer.scalar, signed=True)]
+            )
+        if uncertain := _union([other.slack and other.slack.any for other in others]):
+            result.slack = uncertain.choose(self.b.const(kind.of(t.DOUBLE), INFINITY), self.slack_of(value))
+        return result
+
+    def left_open(self, value: Val, reason: str, where: V | None = None) -> Val:
+        if not self.judging:
+            return value
+        if reason != LEFT_OPEN or where is None:
+            self.plan.reasons.add(reason)
+        anything = self.b.const(value.value.type.of(t.DOUBLE), INFINITY)
+        return replace(value, slack=where.choose(anything, self.slack_of(value)) if where else anything)

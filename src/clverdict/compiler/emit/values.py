@@ -1,0 +1,73 @@
+"""A kernel's value together with its shadows, and the description of an operation that only computes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from clverdict.compiler.emit.builder import Builder, V
+from clverdict.compiler.ir.model import Value
+from clverdict.compiler.ir.types import Type
+
+ROUNDING = "floating-point operations may be contracted, flushed or off by their allowed ulps"
+ATOMIC_ORDER = "the order of atomic operations is not fixed"
+ADDRESSES = "addresses differ between drivers"
+PADDING = "padding and a 3-vector's fourth lane have no fixed value"
+LEFT_OPEN = "some results are left to the implementation"
+FILTERING = "the precision of image filtering and conversion is not fixed"
+SUM_ORDER = "the order of a collective sum is not fixed"
+
+
+@dataclass(slots=True)
+class Val:
+    """A shadow that is None is known to be all zero."""
+
+    value: V
+    """Of a pointer, its offset in `owner`."""
+    undefined: V | None = None
+    origin: V | None = None
+    slack: V | None = None
+    owner: V | None = None
+    """The address of a pointer's `Allocation`."""
+    source: Value | None = None
+    """What the provenance analysis knows a pointer as."""
+
+
+class Kit(NamedTuple):
+    """What a definition gets besides its arguments."""
+
+    b: Builder
+    result: Type
+    unsigned: bool
+    """Of the first argument."""
+
+
+Define = Callable[..., V]
+"""(kit, *arguments) -> result. All arguments have the result's number of lanes."""
+
+
+@dataclass(frozen=True)
+class Pure:
+    """An operation on each lane."""
+
+    name: str
+    define: Define
+    shape: Literal["monotone", "smooth", "rough"] = "rough"
+    """How far the ends of its operands' ranges bound its result: always; for narrow ranges; never."""
+    ulps: float = 0
+    """The error allowed in `float` and `double`."""
+    half_ulps: float = 2
+    extra: Callable[[Kit, V, Sequence[V], Sequence[V]], V] | None = None
+    """More slack for one lane, from the result, the arguments and their slack."""
+    probe: Define | None = None
+    """Evaluated at the ends of the ranges, in place of `define`."""
+    bits: Literal["lane", "carry", "moved"] = "lane"
+    """Where an undefined bit goes: to its whole lane; to the bits above it; where the first argument's bit goes."""
+
+
+@dataclass(frozen=True)
+class Across:
+    """An operation that mixes lanes."""
+
+    define: Define
+    slack: Callable[[Kit, V, Sequence[V], Sequence[V]], V]
+    """The result's spread and own error, from the result, the arguments and their slack, all as doubles."""

@@ -1,0 +1,383 @@
+"""Reads the text of a module: types, constants, variables and metadata. Function bodies are left for `flatten`."""
+
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from clverdict.compiler import Unsupported
+from clverdict.compiler.frontend import MAIN_FILE
+from clverdict.compiler.ir import types as t
+from clverdict.compiler.ir.model import ALIASING_TYPES, NOWHERE, Constant, Location
+from clverdict.compiler.ir.types import Type
+
+TOKEN = re.compile(r'[%@!c]?"[^"]*"|[%@!#]?[-\w.$+]+|[^\s,]')
+NAME = r'(?:"[^"]*"|[-\w.$]+)'
+MAX_NESTING = 100
+MAX_VARIABLE_BYTES = 1 << 30
+_SCALARS = {"void": t.VOID, "half": t.HALF, "float": t.FLOAT, "double": t.DOUBLE}
+_PACKING = {"half": "<e", "float": "<f", "double": "<d"}
+_ATTRIBUTES = frozenset(
+    "noundef signext zeroext noalias nonnull readonly writeonly readnone writable dead_on_unwind dead_on_return "
+    "immarg inreg returned inbounds nuw nusw nsw exact disjoint nneg samesign volatile fast nnan ninf nsz arcp "
+    "contract afn reassoc spir_func spir_kernel tail".split()
+)
+_BRACKETED = frozenset(
+    "byval sret captures range nofpclass dereferenceable dereferenceable_or_null elementtype".split()
+)
+
+
+class Symbol(NamedTuple):
+    """A constant address: a variable, or NULL where the name is empty, plus an offset."""
+
+    type: Type
+    name: str
+    offset: int = 0
+
+
+class Expression(NamedTuple):
+    """A constant that has to be computed."""
+
+    type: Type
+    code: str
+    operands: tuple["Operand", ...]
+
+
+Operand = str | Constant | Symbol | Expression
+
+
+def unquote(name: str) -> bytes:
+    return re.sub(
+        rb"\\([0-9A-F]{2}|\\)",
+        lambda m: bytes.fromhex(m[1].decode()) if m[1] != b"\\" else m[1],
+        name.strip('"').encode(),
+    )
+
+
+def element_offset(aggregate: Type, index: int) -> tuple[int, Type]:
+    if aggregate.kind == "struct":
+        return aggregate.offsets[index], aggregate.members[index]
+    return index * aggregate.members[0].size, aggregate.members[0]
+
+
+@dataclass
+class Initial:
+    content: bytearray
+    pointers: list[tuple[int, Symbol]] = field(default_factory=list)
+
+
+class Tokens:
+    """One line. Commas are dropped."""
+
+    def __init__(self, module: "Module", line: str) -> None:
+        self.module, self.words, self.at = module, [*TOKEN.findall(line), ""], 0
+        self.align = 0
+        self.by_value: Type | None = None
+        self._depth = 0
+
+    def take(self) -> str:
+        self.at += 1
+        return self.words[self.at - 1]
+
+    def peek(self) -> str:
+        return self.words[self.at]
+
+    def accept(self, word: str) -> bool:
+        found = self.words[self.at] == word
+        self.at += found
+        return found
+
+    def until(self, closing: str) -> Iterator[None]:
+        while not self.accept(closing):
+            yield None
+
+    def skip_brackets(self) -> None:
+        depth = 0
+        while depth := depth + {"(": 1, ")": -1}.get(self.take(), 0):
+            pass
+
+    def attributes(self) -> None:
+        """Skips flags and parameter attributes, and keeps `align` and `byval`."""
+        self.align, self.by_value = 0, None
+        while True:
+            word = self.words[self.at]
+            if word in _ATTRIBUTES:
+                self.at += 1
+            elif word == "align":
+                self.align, self.at = int(self.words[self.at + 1]), self.at + 2
+            elif word == "byval":
+                self.at += 2
+                self.by_value = self.type()
+                self.at += 1
+            elif word in _BRACKETED:
+                self.at += 1
+                self.skip_brackets()
+            else:
+                return
+
+    def space(self) -> int:
+        if not self.accept("addrspace"):
+            return t.PRIVATE
+        self.at += 3
+        return int(self.words[self.at - 2])
+
+    def type(self) -> Type:
+        word = self.take()
+        if word == "ptr":
+            return t.pointer(self.space(), self.module.pointer_size)
+        if word in _SCALARS:
+            return _SCALARS[word]
+        if word[0] == "i" and word[1:].isdigit() and int(word[1:]) <= 128:
+            return t.integer(int(word[1:]))
+        if word[0] == "%":
+            return self.module.named_type(word)
+        if word == "target":
+            image = self.words[self.at + 1] == '"spirv.Image"'
+            self.skip_brackets()
+            size = self.module.pointer_size
+            return t.pointer(t.GLOBAL, size) if image else t.integer(8 * size)
+        self._depth += 1
+        if self._depth > MAX_NESTING or word not in "<[{":
+            raise Unsupported(f"a type that is nested too deeply, or is unknown: {word}")
+        packed = word == "<" and self.accept("{")
+        if word == "{" or packed:
+            result = t.struct(tuple(self.type() for _ in self.until("}")), packed)
+            self.at += packed
+        else:
+            count = int(self.take())
+            self.at += 1
+            result = (t.vector if word == "<" else t.array)(self.type(), count)
+            self.at += 1
+        self._depth -= 1
+        return result
+
+    def _number(self, kind: Type, word: str) -> int | float | None:
+        if word in ("undef", "poison"):
+            return None
+        if kind.kind != "float":
+            return {"true": -1, "false": 0, "zeroinitializer": 0}[word] if word[0].isalpha() else int(word)
+        if word.startswith("0xH"):
+            return float(struct.unpack(">e", bytes.fromhex(word[3:]))[0])
+        return float(struct.unpack(">d", int(word, 16).to_bytes(8))[0]) if word.startswith("0x") else float(word)
+
+    def typed(self) -> tuple[Type, Operand]:
+        kind = self.type()
+        if self.words[self.at][0] != "%":
+            self.attributes()
+        return kind, self.value(kind)
+
+    def value(self, kind: Type) -> Operand:
+        word = self.take()
+        if word[0] == "%":
+            return word
+        if word[0] == "@":
+            return Symbol(kind, word[1:])
+        if word == "splat":
+            self.at += 1
+            lane = self._number(self.type(), self.take())
+            self.at += 1
+            return Constant(kind, (lane,) * kind.count)
+        if word == "<":
+            return Constant(kind, tuple(self._number(self.type(), self.take()) for _ in self.until(">")))
+        if word in ("null", "zeroinitializer", "undef", "poison") and kind.kind == "pointer":
+            return Symbol(kind, "")
+        if word in ("getelementptr", "addrspacecast", "bitcast", "inttoptr", "ptrtoint", "add", "sub", "xor", "trunc"):
+            return self._expression(kind, word)
+        if kind.scalar.kind not in ("int", "float"):
+            raise Unsupported("a struct or an array is used as a value")
+        return Constant(kind, (0 if word == "zeroinitializer" else self._number(kind.scalar, word),) * kind.count)
+
+    def _expression(self, kind: Type, code: str) -> Operand:
+        self.attributes()
+        self.at += 1
+        if code == "getelementptr":
+            inner, base = t.array(self.type(), 0), self.typed()[1]
+            indexes = [self.typed()[1] for _ in self.until(")")]
+            if not isinstance(base, Symbol):
+                raise Unsupported("a constant address is computed from an integer")
+            offset = base.offset
+            for index in indexes:
+                if not isinstance(index, Constant):
+                    raise Unsupported("a constant index is computed from an address")
+                step, inner = element_offset(inner, int(index.lanes[0] or 0))
+                offset += step
+            return Symbol(kind, base.name, offset)
+        operands = [self.typed()[1]]
+        if self.accept("to"):
+            self.type()
+        else:
+            operands.append(self.typed()[1])
+        self.at += 1
+        first = operands[0]
+        if isinstance(first, Symbol) and kind.kind == "pointer":
+            return first._replace(type=kind)
+        if isinstance(first, Constant) and code == "inttoptr":
+            return Symbol(kind, "", int(first.lanes[0] or 0))
+        return Expression(kind, code, tuple(operands))
+
+    def initializer(self, kind: Type, into: Initial, offset: int) -> None:
+        word = self.peek()
+        if word in ("zeroinitializer", "undef", "poison"):
+            self.at += 1
+        elif word.startswith('c"'):
+            into.content[offset : offset + kind.size] = unquote(self.take()[1:])
+        elif kind.kind in ("array", "struct"):
+            packed = self.accept("<")
+            self.at += 1
+            for index in range(kind.count):
+                self.initializer(self.type(), into, offset + element_offset(kind, index)[0])
+            self.at += 1 + packed
+        elif isinstance(value := self.value(kind), Symbol):
+            into.pointers.append((offset, value))
+        elif isinstance(value, Constant):
+            packed_lanes = b"".join(pack(kind.scalar, 0 if lane is None else lane) for lane in value.lanes)
+            into.content[offset : offset + len(packed_lanes)] = packed_lanes
+        else:
+            raise Unsupported("a variable's initial value is computed from an address")
+
+
+def pack(scalar: Type, value: int | float) -> bytes:
+    if scalar.kind == "float":
+        return struct.pack(_PACKING[scalar.text], value)
+    return (int(value) % (1 << scalar.bits)).to_bytes(scalar.size, "little")
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: Type
+    align: int
+    by_value: Type | None
+
+
+class Definition(NamedTuple):
+    header: str
+    body: str
+
+    @property
+    def is_internal(self) -> bool:
+        return self.header.startswith(("define internal", "define private"))
+
+
+class GlobalVariable(NamedTuple):
+    space: int
+    type: Type
+    align: int
+    internal: bool
+    rest: Tokens
+    """Its line, from the initial value on."""
+
+    def initial(self) -> Initial:
+        initial, start = Initial(bytearray(self.type.size)), self.rest.at
+        self.rest.initializer(self.type, initial, 0)
+        self.rest.at = start
+        return initial
+
+
+class Module:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.pointer_size = 8 if 'triple = "spir64' in text[:2000] else 4
+        self._types: dict[str, Type] = {}
+        self._type_lines = dict(re.findall(rf"^(%{NAME}) = type (.*)", text, re.M))
+        self._locations: dict[str, Location] = {}
+        self._variables: dict[str, GlobalVariable] = {}
+        self._nesting = 0
+        self.variable_lines: dict[str, str] = dict(re.findall(rf"^@({NAME}) = (?!external)(.*)", text, re.M))
+        self.functions: dict[str, Definition] = {}
+        for found in re.finditer(rf"\n(define [^@\n]*@({NAME})\(.*)", text):
+            self.functions[found[2]] = Definition(found[1], text[found.end() + 1 : text.index("\n}", found.end())])
+
+    @cached_property
+    def undefined(self) -> list[str]:
+        """Functions and variables that another unit must supply."""
+        declared = re.findall(rf"\ndeclare [^@\n]*@({NAME})\(", self.text)
+        functions = [name for name in declared if not name.startswith(("_Z", "__", "llvm.")) and name != "printf"]
+        return functions + re.findall(rf"\n@({NAME}) = external", self.text)
+
+    @cached_property
+    def _metadata(self) -> dict[str, str]:
+        return dict(re.findall(r"\n(!\d+) = (?:distinct )?(.*)", self.text[max(self.text.find("\n!0 = "), 0) :]))
+
+    def named_type(self, name: str) -> Type:
+        if name not in self._types:
+            self._nesting += 1
+            if self._nesting > MAX_NESTING:
+                raise Unsupported("structs are nested too deeply")
+            line = self._type_lines[name]
+            self._types[name] = t.struct((), False) if line == "opaque" else Tokens(self, line).type()
+            self._nesting -= 1
+        return self._types[name]
+
+    def variable(self, name: str) -> GlobalVariable:
+        if name not in self._variables:
+            line = self.variable_lines[name]
+            tokens = Tokens(self, line)
+            while tokens.peek() not in ("addrspace", "global", "constant"):
+                tokens.take()
+            space = tokens.space()
+            tokens.take()
+            kind, align = tokens.type(), re.search(r", align (\d+)[^\"]*$", line)
+            if kind.size > MAX_VARIABLE_BYTES:
+                raise Unsupported(f"the variable {name} is larger than the limit of {MAX_VARIABLE_BYTES >> 20} MiB")
+            internal = line.startswith(("internal", "private"))
+            self._variables[name] = GlobalVariable(space, kind, int(align[1]) if align else 1, internal, tokens)
+        return self._variables[name]
+
+    def parameters(self, function: Definition) -> list[Parameter]:
+        tokens = Tokens(self, function.header[function.header.index("@") :])
+        tokens.at = 2
+        found = []
+        for _ in tokens.until(")"):
+            if tokens.peek() == "...":
+                raise Unsupported("a variadic function")
+            kind = tokens.type()
+            tokens.attributes()
+            found.append(Parameter(tokens.take(), kind, tokens.align, tokens.by_value))
+        return found
+
+    def attached(self, line: str, name: str) -> list[str]:
+        """The operands of the metadata tuple that a line carries under this name."""
+        found = re.search(rf"!{name} (!\d+)", line)
+        return self._tuple(found[1]) if found else []
+
+    def _tuple(self, reference: str) -> list[str]:
+        items = re.findall(r'!"[^"]*"|[^,\s][^,]*', self._metadata[reference][2:-1])
+        return [unquote(item[1:]).decode(errors="replace") if item[:2] == '!"' else item for item in items]
+
+    def _field(self, reference: str, name: str) -> str:
+        found = re.search(rf'\b{name}: ("[^"]*"|[^,)]+)', self._metadata[reference])
+        return found[1] if found else ""
+
+    def location(self, reference: str) -> Location:
+        if reference not in self._locations:
+            line, scope = self._field(reference, "line"), self._field(reference, "scope")
+            file = self._field(reference, "file") or self._field(scope, "file")
+            path = unquote(self._field(file, "filename")).decode(errors="surrogateescape") if file else ""
+            if path != MAIN_FILE and not path.startswith("/"):
+                path = unquote(self._field(file, "directory")).decode(errors="surrogateescape") + "/" + path
+            place = Location(
+                "" if path == MAIN_FILE else path, int(line or 0), int(self._field(reference, "column") or 0)
+            )
+            self._locations[reference] = place if place.line else NOWHERE
+        return self._locations[reference]
+
+    def aliasing_tag(self, reference: str) -> int:
+        node = self._tuple(self._tuple(reference)[1])
+        name = "pointer" if re.match(r"p\d+ |any .*pointer", node[0]) else node[0]
+        return ALIASING_TYPES.index(name) if name in ALIASING_TYPES else 0
+
+    def struct_fields(self, line: str) -> tuple[tuple[int, int], ...]:
+        items = self.attached(line, r"tbaa\.struct")
+        return tuple((int(items[i].split()[1]), int(items[i + 1].split()[1])) for i in range(0, len(items), 3))
+
+
+def find_variable(modules: Sequence[Module], unit: int, name: str) -> str:
+    """The symbol, `unit:name`, of the definition that this name means in this unit."""
+    if name in modules[unit].variable_lines:
+        return f"{unit}:{name}"
+    for index, module in enumerate(modules):
+        if name in module.variable_lines and not module.variable(name).internal:
+            return f"{index}:{name}"
+    raise Unsupported(f"the address of {name} is taken")

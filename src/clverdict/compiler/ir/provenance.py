@@ -1,0 +1,165 @@
+"""Which allocations each access may reach, and what a kernel may do to each.
+
+The analysis ignores the order of statements, so it only ever errs towards more checks. Allocations that one access
+may reach, or that the launch gives the same memory, form a family and are checked alike.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from math import gcd
+from typing import NamedTuple
+
+from clverdict.compiler.ir import types as t
+from clverdict.compiler.ir.model import Address, Block, Constant, Function, Op, Root, Value, Variable
+from clverdict.compiler.runtime.layout import ATOMIC_WRITE, READ, WRITE
+
+LARGEST_GRANULE = 64
+
+
+class Touch(NamedTuple):
+    pointer: Value
+    kind: int
+    granule: int
+    """A power of two that divides the access's size and its offset."""
+    tag: int = 0
+    undefines: bool = False
+    align: int = 1
+
+
+@dataclass(eq=False)
+class Family:
+    kinds: set[int] = field(default_factory=set)
+    granule: int = LARGEST_GRANULE
+    read_tags: set[int] = field(default_factory=set)
+    written_tags: set[int] = field(default_factory=set)
+    undefines: bool = False
+
+    @property
+    def writes(self) -> bool:
+        return bool(self.kinds - {READ})
+
+    @property
+    def mixes_types(self) -> bool:
+        return any(read != written for read in self.read_tags - {0} for written in self.written_tags - {0})
+
+
+def may_race(kinds: set[int]) -> bool:
+    return WRITE in kinds or kinds >= {READ, ATOMIC_WRITE}
+
+
+def lane_runs(lanes: Sequence[int]) -> list[tuple[int, int]]:
+    """Consecutive lanes, as first lane and count."""
+    runs: list[tuple[int, int]] = []
+    for lane in lanes:
+        if runs and sum(runs[-1]) == lane:
+            runs[-1] = runs[-1][0], runs[-1][1] + 1
+        else:
+            runs.append((lane, 1))
+    return runs
+
+
+def own_touches(op: Op) -> list[Touch]:
+    if op.code in ("load", "store"):
+        kind = op.type if op.code == "load" else op.args[1].type
+        lanes = range(kind.count) if op.detail.lanes is None else op.detail.lanes
+        granule = gcd(op.detail.align, *(kind.scalar.size * n for run in lane_runs(lanes) for n in run))
+        access = READ if op.code == "load" else WRITE
+        return [Touch(op.args[0], access, granule, op.detail.tag, align=op.detail.align)] if lanes else []
+    if op.code in ("copy", "fill"):
+        size = op.args[2].lanes[0] if isinstance(op.args[2], Constant) else 1
+        granule = gcd(op.detail.align, int(size or 0))
+        written = Touch(op.args[0], WRITE, granule, undefines=op.code == "copy")
+        return [written, Touch(op.args[1], READ, granule)] if op.code == "copy" else [written]
+    return []
+
+
+class Provenance:
+    def __init__(
+        self, function: Function, builtin_touches: Callable[[Op], list[Touch]], aliases: Iterable[Iterable[int]]
+    ) -> None:
+        self.null = function.roots[0]
+        self.unknown = Root("unknown", "", t.GENERIC)
+        self._held: defaultdict[Variable, frozenset[Root]] = defaultdict(frozenset)
+        self._found: dict[Op, frozenset[Root]] = {}
+        ops = [op for block in function.blocks for op in block.ops]
+        self._solve(
+            [op for op in ops if op.type.kind == "pointer" or (op.code == "set" and op.args[0].type.kind == "pointer")]
+        )
+        self.touches: dict[Block, list[tuple[Op, Touch]]] = {
+            block: [
+                (op, touch)
+                for op in block.ops
+                for touch in (builtin_touches(op) if op.code in ("builtin", "sync") else own_touches(op))
+            ]
+            for block in function.blocks
+        }
+        touches = [touch for found in self.touches.values() for _, touch in found]
+        self.reachable: set[Root] = set()
+        """What a pointer that comes from memory or from an integer may lead to."""
+        if any(self.unknown in roots for roots in self._found.values()):
+            self.reachable = {root for root in function.roots if root.space in (t.GLOBAL, t.CONSTANT)} - {self.null}
+            for op in ops:
+                if op.code in ("store", "ptrtoint") and op.args[-1].type.kind == "pointer":
+                    self.reachable |= self.roots(op.args[-1]) - {self.null}
+        named = {arg.root for op in ops for arg in op.args if isinstance(arg, Address)} | self.reachable
+        self.kept = [root for root in function.roots if root.kind != "variable" or root in named] + [self.unknown]
+        for index, root in enumerate(self.kept):
+            root.index = index
+        by_argument = {root.argument: root for root in self.kept}
+        groups = [{by_argument[index] for index in group} for group in aliases]
+        self.family = self._families([*groups, *{self.targets(touch.pointer) for touch in touches}])
+        self.kinds: defaultdict[Root, set[int]] = defaultdict(set)
+        self.indirect: set[Root] = set()
+        """Roots that some access reaches by a pointer that could also lead elsewhere."""
+        for touch in touches:
+            targets = self.targets(touch.pointer)
+            self.indirect |= targets if self.only(touch.pointer) is None else set()
+            for root in targets:
+                self.kinds[root].add(touch.kind)
+                family = self.family[root]
+                family.kinds.add(touch.kind)
+                family.granule = gcd(family.granule, touch.granule)
+                (family.read_tags if touch.kind == READ else family.written_tags).add(touch.tag)
+                family.undefines |= touch.undefines
+
+    def _solve(self, ops: list[Op]) -> None:
+        changed = True
+        while changed:
+            changed = False
+            for op in ops:
+                if op.code == "set":
+                    roots = self.roots(op.args[0])
+                    changed |= not roots <= self._held[op.detail.variable]
+                    self._held[op.detail.variable] |= roots
+                elif op.code == "get":
+                    self._found[op] = self._held[op.detail.variable]
+                elif op.code in ("offset", "select", "builtin"):
+                    sources = [self.roots(arg) for arg in op.args if arg.type.kind == "pointer"]
+                    self._found[op] = frozenset([self.null] if op.code == "builtin" else []).union(*sources)
+                else:
+                    self._found[op] = frozenset([self.unknown])
+
+    def _families(self, groups: Iterable[Iterable[Root]]) -> dict[Root, Family]:
+        members = {root: [root] for root in self.kept}
+        for group in groups:
+            lists = list({id(members[root]): members[root] for root in group}.values())
+            for other in lists[1:]:
+                lists[0] += other
+                members.update(dict.fromkeys(other, lists[0]))
+        families = {id(group): Family() for group in members.values()}
+        return {root: families[id(group)] for root, group in members.items()}
+
+    def roots(self, pointer: Value) -> frozenset[Root]:
+        if isinstance(pointer, Address):
+            return frozenset([pointer.root])
+        return self._found.get(pointer, frozenset()) if isinstance(pointer, Op) else frozenset()
+
+    def targets(self, pointer: Value) -> frozenset[Root]:
+        """The memory that an access through this pointer may reach."""
+        roots = self.roots(pointer)
+        return (roots | self.reachable if self.unknown in roots else roots) - {self.null}
+
+    def only(self, pointer: Value) -> Root | None:
+        roots = self.roots(pointer)
+        return next(iter(roots)) if len(roots) == 1 and roots.isdisjoint((self.unknown, self.null)) else None

@@ -1,0 +1,180 @@
+"""Takes out of a flat kernel what only clang's way of writing put there. Nothing here can hide a fault."""
+
+from collections import Counter, defaultdict
+
+from clverdict.compiler.ir import types as t
+from clverdict.compiler.ir.model import Access, Address, Block, Constant, Function, Op, Root, Value, Variable
+
+
+def _merge_blocks(function: Function) -> None:
+    entered = Counter(target for block in function.blocks for target in block.successors)
+    absorbed = set()
+    for block in function.blocks:
+        while block not in absorbed and (last := block.ops[-1]).code == "br" and not last.args:
+            if entered[following := last.targets[0]] != 1 or following is block:
+                break
+            block.ops[-1:] = following.ops
+            absorbed.add(following)
+    function.blocks = [block for block in function.blocks if block not in absorbed]
+
+
+def _mark_lanes(function: Function) -> None:
+    """clang reads and writes whole vectors where the source names lanes, and four lanes where it has three."""
+    users: defaultdict[Value, list[Op]] = defaultdict(list)
+    for block in function.blocks:
+        for op in block.ops:
+            for arg in op.args:
+                users[arg].append(op)
+    for load in (op for block in function.blocks for op in block.ops if op.code == "load"):
+        if load.type.kind != "vector" or len(users[load]) > 1:
+            continue
+        count, user = load.type.count, next(iter(users[load]), None)
+        if user is None:
+            load.detail.lanes = None if load.detail.typed else ()
+            continue
+        stores = [op for op in users[user] if op.code == "store" and op.args[0] is load.args[0]]
+        rewrites = len(users[user]) == 1 and stores and not load.detail.typed and not stores[0].detail.typed
+        index = user.args[-1].lanes[0] if isinstance(user.args[-1], Constant) else None
+        known = isinstance(index, int) and 0 <= index < count
+        if user.code == "insertelement" and user.args[0] is load and rewrites and known:
+            load.detail.lanes, stores[0].detail.lanes = (), (index,)
+        elif user.code == "extractelement" and known:
+            load.detail.lanes = (index,)
+        elif user.code == "shufflevector" and user.args[0] is load:
+            mask = user.detail
+            if rewrites and len(mask) == count and all(m == i or (m or 0) >= count for i, m in enumerate(mask)):
+                load.detail.lanes, stores[0].detail.lanes = (), tuple(i for i, m in enumerate(mask) if m != i)
+            else:
+                load.detail.lanes = tuple(sorted({m for m in mask if m is not None and m < count}))
+    for store in (op for block in function.blocks for op in block.ops if op.code == "store"):
+        value = store.args[1]
+        if isinstance(value, Op) and value.code == "shufflevector" and value.type.count == 4:
+            if value.args[0].type.count == 3 and value.detail[:3] == (0, 1, 2) and value.detail[3] in (3, None):
+                if isinstance(value.args[1], Constant) and value.args[1].lanes[0] is None:
+                    store.detail.lanes = (0, 1, 2)
+
+
+def _accessed_type(op: Op) -> t.Type:
+    return op.type if op.code == "load" else op.args[1].type
+
+
+def _compatible(first: Op, other: Op) -> bool:
+    a, b = _accessed_type(first), _accessed_type(other)
+    return a is b or a.kind == b.kind == "pointer" or (a.scalar is b.scalar and a.size == b.size)
+
+
+def _promote(function: Function) -> bool:
+    """Turns private memory that is only loaded and stored whole into values or variables.
+
+    A variable that is set once, where its scope opens, is its value. If that value is an address, more may follow,
+    and the result says so. Memory that may be used after its scope has closed stays memory, to be checked.
+    """
+    uses: defaultdict[Root, list[tuple[Block, Op]]] = defaultdict(list)
+    taken = set()
+    for block in function.blocks:
+        for op in block.ops:
+            for position, arg in enumerate(op.args):
+                if isinstance(arg, Address) and arg.root.space == t.PRIVATE:
+                    if position == 0 and not arg.offset and op.code in ("load", "store", "begin", "end"):
+                        uses[arg.root].append((block, op))
+                    else:
+                        taken.add(arg.root)
+    values: dict[Value, Value] = {}
+    dropped: set[Op] = set()
+    promoted = set()
+    for root, used in uses.items():
+        accesses = [(block, op) for block, op in used if op.code in ("load", "store")]
+        ops = [op for _, op in accesses]
+        if root in taken or any(_accessed_type(op).size != root.size or not _compatible(ops[0], op) for op in ops):
+            continue
+        if accesses and any(op.code == "end" for _, op in used[: used.index(accesses[-1])]):
+            continue
+        promoted.add(root)
+        starts = [block for block, op in used if op.code == "begin"]
+        dropped.update(op for _, op in used if op.code == "end" or not ops)
+        if not ops:
+            continue
+        kinds = {_accessed_type(op) for op in ops}
+        whole = ops[0].code == "store" and ops[0].detail.lanes is None
+        always_set = whole and starts == [accesses[0][0]]
+        if always_set:
+            dropped.update(op for _, op in used if op.code == "begin")
+        same = len(kinds) == 1 or _accessed_type(ops[0]).kind == "pointer"
+        if always_set and same and all(op.code == "load" for op in ops[1:]):
+            values.update(dict.fromkeys(ops[1:], ops[0].args[1]))
+            dropped.update(ops)
+            continue
+        variable = Variable(root.name, max(kinds, key=lambda kind: kind.count), root.location, always_set)
+        for _, op in used:
+            op.detail = op.detail or Access(1)
+            op.detail.variable = variable
+            op.code, op.args = {"load": "get", "store": "set"}.get(op.code, "forget"), op.args[1:]
+    for block in function.blocks:
+        block.ops = [op for op in block.ops if op not in dropped]
+        for op in block.ops:
+            for position, arg in enumerate(op.args):
+                while arg in values:
+                    arg = op.args[position] = values[arg]
+            if op.code == "offset" and len(op.args) == 1 and isinstance(base := op.args[0], Address):
+                if base.root.space != t.PRIVATE:
+                    values[op] = Address(op.type, base.root, base.offset + op.detail[0])
+    function.roots = [root for root in function.roots if root not in promoted]
+    return any(isinstance(value, Address) and value.root.space == t.PRIVATE for value in values.values())
+
+
+def _spill_across_barriers(function: Function) -> None:
+    """Only variables are kept across a barrier, so values that leave their block become variables."""
+    homes = {op: block for block in function.blocks for op in block.ops}
+    spilled: dict[Op, Access] = {}
+    for block in function.blocks:
+        ops = []
+        for op in block.ops:
+            for position, arg in enumerate(op.args):
+                if isinstance(arg, Op) and homes.get(arg, block) is not block:
+                    access = spilled.setdefault(arg, Access(1, variable=Variable("", arg.type, always_set=True)))
+                    ops.append(reload := Op("get", arg.type, [], access, op.location))
+                    op.args[position] = reload
+            ops.append(op)
+        block.ops = ops
+    for block in function.blocks:
+        ops = []
+        for op in block.ops:
+            ops.append(op)
+            if op in spilled:
+                ops.append(Op("set", t.VOID, [op], spilled[op], op.location))
+        block.ops = ops
+
+
+def _rematerialise(function: Function) -> None:
+    """Work-item ids are cheaper to ask for again than to keep across a barrier."""
+
+    def cheap(value: Value) -> bool:
+        if not isinstance(value, Op) or value.code == "argument":
+            return True
+        is_query = value.code == "builtin" and value.detail.name in _WORK_ITEM_QUERIES
+        return (is_query or value.code in ("trunc", "zext", "sext")) and all(map(cheap, value.args))
+
+    def clone(value: Value, into: list[Op]) -> Value:
+        if not isinstance(value, Op) or value.code == "argument":
+            return value
+        into.append(Op(value.code, value.type, [clone(arg, into) for arg in value.args], value.detail, value.location))
+        return into[-1]
+
+    for block in function.blocks:
+        own, added = set(block.ops), list[Op]()
+        for op in block.ops:
+            op.args = [clone(arg, added) if arg not in own and cheap(arg) else arg for arg in op.args]
+        block.ops[:0] = added
+
+
+_WORK_ITEM_QUERIES = ("get_local_id", "get_global_id", "get_group_id", "get_local_size", "get_global_size")
+
+
+def simplify(function: Function) -> None:
+    _merge_blocks(function)
+    _mark_lanes(function)
+    while _promote(function):
+        pass
+    if any(block.ops[-1].code == "sync" for block in function.blocks):
+        _rematerialise(function)
+        _spill_across_barriers(function)

@@ -1,0 +1,85 @@
+"""A compiled kernel: its machine code, and what the reference must know to launch it and to word its faults."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+Tier = Literal["fast", "full", "judge"]
+"""`fast` proves a launch free of faults, `full` names the faults, and `judge` also tracks slack."""
+WHOLE, REAL, POINTER = range(3)
+"""The kinds of printf argument. Its site has the kind, the bits and the lanes of each."""
+Frame = tuple[str, int, int]
+"""File, line and column. An empty file is the source as the program passed it."""
+
+
+class Variant(Struct, frozen=True):
+    tier: Tier
+    aliases: tuple[tuple[int, ...], ...] = ()
+    """The groups of arguments that share memory."""
+    interior: tuple[int, ...] = ()
+    """The arguments that point into the middle of their memory. The offset is their value."""
+    optimised: bool = True
+    footprints: bool = False
+    """Note the range that is read and written of each buffer. The other tiers always do."""
+
+
+class Liberties(Struct, frozen=True):
+    """What a device and a build's options allow floating-point code."""
+
+    denormals: tuple[int, ...]
+    contracts: bool
+    unsafe: bool
+    finite_only: bool
+    unsigned_zero: bool
+    exact_division: bool
+    embedded: bool
+
+
+class Site(Struct, array_like=True):
+    what: str
+    stack: list[Frame]
+    """The place, then the calls that lead to it."""
+    name: str = ""
+    numbers: list[int] = field(default_factory=list)
+
+
+class Memory(Struct, array_like=True):
+    """One entry of the launch's table of allocations."""
+
+    kind: str
+    name: str
+    space: int
+    size: int
+    element: int
+    argument: int
+    symbol: str
+    site: int
+    reads: bool
+    writes: bool
+    tracked: bool
+    shift: int
+    typed: bool
+    undefines: bool
+    on_stack: bool
+    per_item: bool
+    scoped: bool
+    reachable: bool
+
+
+class Plan(Struct):
+    memories: list[Memory] = field(default_factory=list)
+    """NULL comes first. The last entry stands for the SVM that is declared but is no argument."""
+    sites: list[Site] = field(default_factory=list)
+    frame_size: int = 0
+    synchronises: bool = False
+    narrow_atomics: bool = False
+    has_atomics: bool = False
+    prints: bool = False
+    uses_group_size: bool = False
+    uses_sub_groups: bool = False
+    reasons: set[str] = field(default_factory=set)
+    """Why a driver's results may differ from ours."""
+    under_aligned: list[tuple[int, int, int]] = field(default_factory=list)
+    """Site, memory and alignment of accesses that need more than their variable declares."""
+    imports: list[str] = field(default_factory=list)
+    code: bytes = b""

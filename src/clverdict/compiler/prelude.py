@@ -1,0 +1,132 @@
+"""The types and macros that OpenCL C predefines, from the specification's tables. clang declares the functions."""
+
+from collections.abc import Iterator
+
+from clverdict.api.constants import Channel, Order
+from clverdict.compiler.target import Options, Target
+
+SCALARS = ("char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "float", "double", "half")
+WIDTHS = (2, 3, 4, 8, 16)
+LOCAL_FENCE, GLOBAL_FENCE, IMAGE_FENCE = 1, 2, 4
+RELAXED, ACQUIRE, RELEASE, ACQ_REL, SEQ_CST = 0, 2, 3, 4, 5
+ITEM_SCOPE, GROUP_SCOPE, DEVICE_SCOPE, SYSTEM_SCOPE, SUB_GROUP_SCOPE = range(5)
+NORMALIZED, ADDRESS_MASK, NEAREST, LINEAR = 1, 14, 0x10, 0x20
+ADDRESS_NONE, CLAMP_TO_EDGE, CLAMP, REPEAT, MIRRORED_REPEAT = 0, 2, 4, 6, 8
+
+_MATHS = {
+    "E": "2.718281828459045235360287",
+    "LOG2E": "1.442695040888963407359925",
+    "LOG10E": "0.434294481903251827651129",
+    "LN2": "0.693147180559945309417232",
+    "LN10": "2.302585092994045684017991",
+    "PI": "3.141592653589793238462643",
+    "PI_2": "1.570796326794896619231322",
+    "PI_4": "0.785398163397448309615661",
+    "1_PI": "0.318309886183790671537768",
+    "2_PI": "0.636619772367581343075535",
+    "2_SQRTPI": "1.128379167095512573896159",
+    "SQRT2": "1.414213562373095048801689",
+    "SQRT1_2": "0.707106781186547524400844",
+}
+# Prefix, literal suffix, suffix of M_ names, and DIG, MANT_DIG, MAX_10_EXP, MAX_EXP, MIN_10_EXP, MIN_EXP.
+_FLOATS = {
+    "float": ("FLT", "f", "_F", (6, 24, 38, 128, -37, -125), "0x1.fffffep127"),
+    "double": ("DBL", "", "", (15, 53, 308, 1024, -307, -1021), "0x1.fffffffffffffp1023"),
+    "half": ("HALF", "h", "_H", (3, 11, 4, 16, -4, -13), "0x1.ffcp15"),
+}
+_MACROS: dict[str, object] = {
+    "CHAR_BIT": 8,
+    "SCHAR_MAX": 127,
+    "SCHAR_MIN": "(-127 - 1)",
+    "CHAR_MAX": "SCHAR_MAX",
+    "CHAR_MIN": "SCHAR_MIN",
+    "UCHAR_MAX": 255,
+    "SHRT_MAX": 32767,
+    "SHRT_MIN": "(-32767 - 1)",
+    "USHRT_MAX": 65535,
+    "INT_MAX": 2147483647,
+    "INT_MIN": "(-2147483647 - 1)",
+    "UINT_MAX": "0xffffffff",
+    "LONG_MAX": "0x7fffffffffffffffL",
+    "LONG_MIN": "(-0x7fffffffffffffffL - 1)",
+    "ULONG_MAX": "0xffffffffffffffffUL",
+    "MAXFLOAT": "FLT_MAX",
+    "HUGE_VALF": "(__builtin_huge_valf())",
+    "HUGE_VAL": "(__builtin_huge_val())",
+    "INFINITY": "(__builtin_inff())",
+    "NAN": '(__builtin_nanf(""))',
+    "FP_ILOGB0": "INT_MIN",
+    "FP_ILOGBNAN": "INT_MAX",
+    "NULL": "((void *)0)",
+    "CLK_LOCAL_MEM_FENCE": LOCAL_FENCE,
+    "CLK_GLOBAL_MEM_FENCE": GLOBAL_FENCE,
+    "CLK_IMAGE_MEM_FENCE": IMAGE_FENCE,
+    "CLK_NORMALIZED_COORDS_FALSE": 0,
+    "CLK_NORMALIZED_COORDS_TRUE": NORMALIZED,
+    "CLK_ADDRESS_NONE": ADDRESS_NONE,
+    "CLK_ADDRESS_CLAMP_TO_EDGE": CLAMP_TO_EDGE,
+    "CLK_ADDRESS_CLAMP": CLAMP,
+    "CLK_ADDRESS_REPEAT": REPEAT,
+    "CLK_ADDRESS_MIRRORED_REPEAT": MIRRORED_REPEAT,
+    "CLK_FILTER_NEAREST": NEAREST,
+    "CLK_FILTER_LINEAR": LINEAR,
+    "ATOMIC_VAR_INIT(value)": "(value)",
+    "ATOMIC_FLAG_INIT": 0,
+    "__kernel_exec(size, type)": "__kernel __attribute__((work_group_size_hint(size, 1, 1), vec_type_hint(type)))",
+    "kernel_exec(size, type)": "__kernel_exec(size, type)",
+    **{f"CLK_{member.name}": member.value for member in (*Order, *Channel)},
+}
+_TYPES = """
+typedef unsigned char uchar; typedef unsigned short ushort; typedef unsigned int uint; typedef unsigned long ulong;
+typedef __SIZE_TYPE__ size_t; typedef __PTRDIFF_TYPE__ ptrdiff_t;
+typedef __INTPTR_TYPE__ intptr_t; typedef __UINTPTR_TYPE__ uintptr_t;
+typedef uint cl_mem_fence_flags;
+int printf(__constant const char *format, ...);
+"""
+_ATOMIC_TYPES = f"""
+typedef enum memory_order {{ memory_order_relaxed = {RELAXED}, memory_order_acquire = {ACQUIRE},
+    memory_order_release = {RELEASE}, memory_order_acq_rel = {ACQ_REL}, memory_order_seq_cst = {SEQ_CST} }} memory_order;
+typedef enum memory_scope {{ memory_scope_work_item = {ITEM_SCOPE}, memory_scope_work_group = {GROUP_SCOPE},
+    memory_scope_device = {DEVICE_SCOPE}, memory_scope_all_svm_devices = {SYSTEM_SCOPE},
+    memory_scope_all_devices = {SYSTEM_SCOPE}, memory_scope_sub_group = {SUB_GROUP_SCOPE} }} memory_scope;
+"""
+_ALWAYS_IN_2_0 = (
+    "generic_address_space atomic_order_acq_rel atomic_order_seq_cst atomic_scope_device atomic_scope_all_devices "
+    "program_scope_global_variables work_group_collective_functions images read_write_images"
+)
+
+
+def _lines(target: Target, options: Options, language: int) -> Iterator[str]:
+    present = {"double": "cl_khr_fp64" in target.extensions, "half": "cl_khr_fp16" in target.extensions}
+    flags = [*target.extensions, *(target.features if language >= 300 else ())]
+    flags += [f"__opencl_c_{name}" for name in _ALWAYS_IN_2_0.split() if language == 200]
+    if language >= 200 and {"cl_khr_subgroups", "__opencl_c_subgroups"} & {*flags} or "cl_intel_subgroups" in flags:
+        flags.append("__opencl_subgroup_builtins")
+    if "__opencl_c_generic_address_space" not in flags:
+        flags.append("__opencl_c_named_address_space_builtins")
+    flags += ["__IMAGE_SUPPORT__"] * target.images + ["__EMBEDDED_PROFILE__"] * target.embedded
+    flags += ["__FAST_RELAXED_MATH__"] * ("-cl-fast-relaxed-math" in options.flags)
+    yield from (f"#ifndef {flag}\n#define {flag} 1\n#endif" for flag in flags)
+    yield f"#define __OPENCL_VERSION__ {target.version}"
+    yield _TYPES
+    if language >= 200 or "__opencl_subgroup_builtins" in flags:
+        yield _ATOMIC_TYPES
+    yield from (f"#pragma OPENCL EXTENSION cl_khr_fp{bits} : enable" for bits in (16, 64))
+    macros = dict(_MACROS)
+    for scalar in (name for name in SCALARS if present.get(name, True)):
+        yield from (f"typedef {scalar} {scalar}{n} __attribute__((ext_vector_type({n})));" for n in WIDTHS)
+        macros |= {f"as_{scalar}{n}(x)": f"__builtin_astype((x), {scalar}{n})" for n in ("", *WIDTHS)}
+        if scalar in _FLOATS:
+            prefix, suffix, maths, counts, largest = _FLOATS[scalar]
+            names = ("DIG", "MANT_DIG", "MAX_10_EXP", "MAX_EXP", "MIN_10_EXP", "MIN_EXP")
+            values = dict(zip(names, map(str, counts), strict=True)) | {"RADIX": "2", "MAX": largest + suffix}
+            values |= {"MIN": f"0x1p{counts[5] - 1}{suffix}", "EPSILON": f"0x1p{1 - counts[1]}{suffix}"}
+            macros |= {f"{prefix}_{name}": value for name, value in values.items()}
+            macros |= {f"M_{name}{maths}": value + suffix for name, value in _MATHS.items()}
+    macros |= {f"as_{t}(x)": f"__builtin_astype((x), {t})" for t in ("size_t", "ptrdiff_t", "intptr_t", "uintptr_t")}
+    yield from (f"#define {name} {value}" for name, value in macros.items())
+    yield "#pragma OPENCL EXTENSION cl_khr_fp16 : disable"
+
+
+def prelude(target: Target, options: Options, language: int) -> str:
+    return "#pragma clang system_header\n" + "\n".join(_lines(target, options, language)) + "\n"

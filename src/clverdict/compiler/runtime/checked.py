@@ -1,0 +1,289 @@
+"""The full tier's accesses. A value travels in `Launch.value`, its undefined bits in `mask`, its slack in `slack`.
+
+A faulty access is reported and then does no harm: a read gives zeroes, and a write is dropped.
+"""
+
+from clverdict.compiler.ir.types import GLOBAL, LOCAL
+from clverdict.compiler.runtime import order
+from clverdict.compiler.runtime.faults import is_doubted, report
+from clverdict.compiler.runtime.layout import (
+    ALIASING,
+    ATOMIC_READ,
+    ATOMIC_WRITE,
+    CERTAIN,
+    FLOAT_FORMS,
+    FORM_I16,
+    FORM_I64,
+    FORM_POINTER,
+    INFINITY,
+    INVALID_POINTER,
+    MISALIGNED,
+    NO_FORM,
+    OUT_OF_BOUNDS,
+    OUT_OF_SCOPE,
+    QUALIFIER,
+    READ,
+    WRITE,
+    Allocation,
+    Launch,
+    allocation_at,
+    note_footprint,
+)
+from clverdict.compiler.runtime.libm import memmove, memset
+from clverdict.compiler.runtime.memory import U32
+from clverdict.compiler.runtime.races import CELL_BYTES, NARROW, is_contended, space_of, track
+from clverdict.compiler.runtime.undo import save_range
+
+NOWHERE = -1
+NO_CHANGE, IN_ORDER = 1, 255
+"""How the atomics on a contended word combine. Between these lie the operations that commute with themselves."""
+
+
+def locate(launch: Launch, memory: Allocation, offset: int, size: int, align: int, writes: bool, site: int) -> int:
+    """The access's place in the allocation's arrays."""
+    if memory == launch.allocations or not memory.data:
+        report(launch, INVALID_POINTER, site, 0, memory, offset, size, 0)
+        return NOWHERE
+    if offset < 0 or size < 0 or offset > memory.size - size:
+        report(launch, OUT_OF_BOUNDS, site, 0, memory, offset, size, 0)
+        return NOWHERE
+    if memory.alive and not memory.alive[launch.item if memory.stride else 0]:
+        report(launch, OUT_OF_SCOPE, site, 0, memory, offset, size, 0)
+        return NOWHERE
+    if offset & (align - 1):
+        report(launch, MISALIGNED, site, 0, memory, offset, size, align)
+    if not (memory.writable if writes else memory.readable):
+        report(launch, QUALIFIER, site, int(writes), memory, offset, size, 0)
+    note_footprint(memory, offset, size, writes)
+    if writes and memory.stamps:
+        save_range(launch, memory, offset, size)
+    return offset + memory.stride * launch.item
+
+
+def origin_at(memory: Allocation, position: int) -> int:
+    return memory.origins[position] if memory.origins[position] else memory.origin
+
+
+def slack_at(memory: Allocation, position: int, size: int, form: int) -> float:
+    largest = 0.0
+    for index in range(size):
+        largest = max(largest, memory.slack[position + index])
+    if not largest:
+        return 0.0
+    stored = memory.forms[position] & ~CERTAIN
+    if memory.forms[position + size - 1] & ~CERTAIN != stored + size - 1:
+        return INFINITY
+    if FORM_I16 <= form <= FORM_I64 and stored == form + FLOAT_FORMS:
+        return -largest
+    return INFINITY if stored != form else 0.0 if form == FORM_POINTER else largest
+
+
+def fetch(launch: Launch, memory: Allocation, position: int, size: int, form: int, step: int) -> None:
+    launch.origin = 0
+    if position == NOWHERE:
+        memset(launch.value, 0, size)
+        memset(launch.mask, 0, size)
+    else:
+        for index in range(size):
+            launch.value[index] = memory.data[position + index]
+            launch.mask[index] = memory.undefined[position + index]
+            if launch.mask[index] and not launch.origin:
+                launch.origin = origin_at(memory, position + index)
+    for lane in range(size // step if launch.judging else 0):
+        launch.slack[lane] = INFINITY if position == NOWHERE else slack_at(memory, position + lane * step, step, form)
+
+
+def mark_undefined(memory: Allocation, position: int, origin: int) -> None:
+    memory.origins[position] = origin
+    if memory.store:
+        memory.store.has_origins = 1
+        memory.store.defined_up_to = min(memory.store.defined_up_to, memory.start + position)
+
+
+def set_slack(memory: Allocation, position: int, slack: float, form: int) -> None:
+    if memory.slack[position] != slack:  # so that pages of zeroes stay untouched
+        memory.slack[position] = slack
+    memory.forms[position] = form
+
+
+def put(launch: Launch, memory: Allocation, position: int, size: int, form: int, step: int, certain: int) -> None:
+    for index in range(size):
+        memory.data[position + index] = launch.value[index]
+        memory.undefined[position + index] = launch.mask[index]
+        if launch.mask[index]:
+            mark_undefined(memory, position + index, launch.origin)
+    for lane in range(size // step if launch.judging else 0):
+        slack, marks = abs(launch.slack[lane]), form + (FLOAT_FORMS if launch.slack[lane] < 0.0 else 0) | certain
+        if is_doubted(launch) or (form == FORM_POINTER and slack):
+            slack, marks = INFINITY, NO_FORM
+        for index in range(step):
+            set_slack(
+                memory, position + lane * step + index, INFINITY if form == FORM_POINTER else slack, marks + index
+            )
+
+
+def load(
+    launch: Launch, memory: Allocation, offset: int, size: int, align: int, tag: int, site: int, form: int, step: int
+) -> None:
+    position = locate(launch, memory, offset, size, align, False, site)
+    fetch(launch, memory, position, size, form, step)
+    if position == NOWHERE:
+        return
+    if memory.cells:
+        track(launch, memory, offset, size, READ, site, False, 0)
+    for index in range(size if tag and memory.types else 0):
+        if memory.types[position + index] not in (0, tag):
+            report(launch, ALIASING, site, 0, memory, offset, tag, memory.types[position + index])
+            break
+
+
+def store(
+    launch: Launch, memory: Allocation, offset: int, size: int, align: int, tag: int, site: int, form: int, step: int
+) -> None:
+    position = locate(launch, memory, offset, size, align, True, site)
+    if position == NOWHERE:
+        return
+    if memory.cells:
+        differing = 0
+        for index in range(size):
+            differing |= (memory.data[position + index] ^ launch.value[index]) & ~launch.mask[index]
+        track(launch, memory, offset, size, WRITE, site, not differing, 0)
+    if memory.types:
+        memset(memory.types + position, tag, size)
+    put(launch, memory, position, size, form, step, CERTAIN)
+
+
+def loosen(launch: Launch, memory: Allocation, offset: int, size: int) -> None:
+    """Padding, or a 3-vector's fourth lane: a driver may store anything there."""
+    if offset >= 0 and offset <= memory.size - size:
+        for index in range(size):
+            set_slack(memory, offset + memory.stride * launch.item + index, INFINITY, NO_FORM)
+
+
+def copy(launch: Launch, target: Allocation, to: int, source: Allocation, start: int, size: int, site: int) -> None:
+    """The read is at `site`, and the write at the next."""
+    if not size:
+        return
+    read = locate(launch, source, start, size, 1, False, site)
+    written = locate(launch, target, to, size, 1, True, site + 1)
+    if read != NOWHERE and source.cells:
+        track(launch, source, start, size, READ, site, False, 0)
+    if written == NOWHERE:
+        return
+    if read == NOWHERE:
+        memset(target.undefined + written, 0, size)
+        return
+    differing = 0
+    for index in range(size):
+        differing |= (target.data[written + index] ^ source.data[read + index]) & ~source.undefined[read + index]
+        if source.undefined[read + index]:
+            mark_undefined(target, written + index, origin_at(source, read + index))
+        if launch.judging and is_doubted(launch):
+            set_slack(target, written + index, INFINITY, NO_FORM)
+        elif launch.judging:
+            set_slack(target, written + index, source.slack[read + index], source.forms[read + index] | CERTAIN)
+    if target.cells:
+        track(launch, target, to, size, WRITE, site + 1, not differing, 0)
+    memmove(target.data + written, source.data + read, size)
+    memmove(target.undefined + written, source.undefined + read, size)
+    if target.types:
+        memset(target.types + written, 0, size)
+
+
+def fill(launch: Launch, target: Allocation, to: int, byte: int, size: int, site: int) -> None:
+    written = locate(launch, target, to, size, 1, True, site) if size else NOWHERE
+    if written == NOWHERE:
+        return
+    if target.cells:
+        track(launch, target, to, size, WRITE, site, False, 0)
+    memset(target.data + written, byte, size)
+    memset(target.undefined + written, 0, size)
+    if target.types:
+        memset(target.types + written, 0, size)
+    for index in range(size if launch.judging else 0):
+        set_slack(target, written + index, INFINITY if is_doubted(launch) else 0.0, CERTAIN)
+
+
+def begin_atomic(
+    launch: Launch, memory: Allocation, offset: int, size: int, writes: bool, site: int, form: int
+) -> None:
+    launch.position = locate(launch, memory, offset, size, size, writes, site)
+    fetch(launch, memory, launch.position, size, form, size)
+
+
+def end_atomic(
+    launch: Launch,
+    memory: Allocation,
+    offset: int,
+    size: int,
+    site: int,
+    form: int,
+    reads: bool,
+    writes: bool,
+    ordering: int,
+    scope: int,
+    combining: int,
+) -> bool:
+    """Stores the new value, if any. Says whether the value read depends on the order of work-items."""
+    position, contended = launch.position, False
+    if position == NOWHERE:
+        return False
+    if memory.cells and launch.judging:
+        mark = memory.contended[offset]
+        contended = mark != 0 or is_contended(launch, memory, offset, combining != NO_CHANGE)
+        if contended and mark != combining and mark != IN_ORDER and (not mark or combining != NO_CHANGE):
+            memory.contended[offset] = combining if mark <= NO_CHANGE else IN_ORDER
+            launch.again = 1
+        if memory.contended[offset] == IN_ORDER:
+            launch.slack[0] = INFINITY
+    if memory.cells:
+        space, slot = space_of(memory), U32(memory.locations + 4 * (offset >> memory.shift))
+        if reads and launch.synchronises:
+            order.atomic_read(launch, slot, space, ordering, scope)
+        narrow = NARROW if memory.space == GLOBAL and not order.is_wide(scope) else 0
+        track(launch, memory, offset, size, ATOMIC_WRITE if writes else ATOMIC_READ, site, False, narrow)
+        if writes and launch.synchronises:
+            order.atomic_write(launch, slot, space, ordering, scope, reads)
+    if writes:
+        put(launch, memory, position, size, form, size, 0)
+    return contended
+
+
+def begin_variable(launch: Launch, memory: Allocation) -> None:
+    position = memory.stride * launch.item
+    memory.alive[launch.item if memory.stride else 0] = 1
+    clear(launch, memory, position)
+
+
+def end_variable(launch: Launch, memory: Allocation) -> None:
+    memory.alive[launch.item if memory.stride else 0] = 0
+
+
+def clear(launch: Launch, memory: Allocation, position: int) -> None:
+    memset(memory.undefined + position, 255, memory.size)
+    memset(memory.origins + 8 * position, 0, 8 * memory.size)
+    if memory.types:
+        memset(memory.types + position, 0, memory.size)
+    if launch.judging:
+        memset(memory.slack + 8 * position, 0, 8 * memory.size)
+
+
+def begin_group(launch: Launch) -> None:
+    launch.time += 1
+    launch.group_times[launch.group] = launch.group_time = launch.time
+    launch.pools[2 * order.LOCAL_ACCESSES + 1] = 0
+    memset(launch.doubted, 0, launch.items + 2)
+    if launch.synchronises:
+        memset(launch.knowledge, 0, 4 * order.PER_ITEM * (launch.items + 1))
+    for index in range(launch.allocation_count):
+        memory = allocation_at(launch, index)
+        if memory.space == LOCAL and memory.data:
+            clear(launch, memory, 0)
+            if memory.cells:
+                memset(memory.cells, 0, CELL_BYTES * ((memory.size >> memory.shift) + 1))
+                memset(memory.locations, 0, 4 * ((memory.size >> memory.shift) + 1))
+
+
+def begin_item(launch: Launch, item: int) -> None:
+    launch.item, launch.item_faults = item, 0
+    launch.time += 1

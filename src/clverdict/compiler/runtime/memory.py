@@ -1,0 +1,78 @@
+"""Structs and arrays at raw addresses. They mean the same in compiled code and in ordinary Python."""
+
+import ctypes
+import inspect
+import struct
+from collections.abc import Callable
+from typing import Any, ClassVar, Generic, TypeVar
+
+Number = TypeVar("Number", int, float)
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Array(int, Generic[Number]):
+    LLVM: ClassVar[str]
+    ITEM: ClassVar[struct.Struct]
+
+    def __init_subclass__(cls, llvm: str, code: str) -> None:
+        cls.LLVM, cls.ITEM = llvm, struct.Struct(code)
+
+    def __getitem__(self, index: int) -> Number:
+        value: Number = self.ITEM.unpack(ctypes.string_at(self + index * self.ITEM.size, self.ITEM.size))[0]
+        return value
+
+    def __setitem__(self, index: int, value: Number) -> None:
+        ctypes.memmove(self + index * self.ITEM.size, self.ITEM.pack(value), self.ITEM.size)
+
+
+class U8(Array[int], llvm="i8", code="B"): ...
+
+
+class U16(Array[int], llvm="i16", code="H"): ...
+
+
+class U32(Array[int], llvm="i32", code="I"): ...
+
+
+class I64(Array[int], llvm="i64", code="q"): ...
+
+
+class F16(Array[float], llvm="half", code="e"): ...
+
+
+class F32(Array[float], llvm="float", code="f"): ...
+
+
+class F64(Array[float], llvm="double", code="d"): ...
+
+
+def _field(offset: int, kind: type) -> property:
+    cell = (ctypes.c_double if kind is float else ctypes.c_int64).from_address
+
+    def write(self: int, value: Any) -> None:
+        cell(self + offset).value = value
+
+    return property(lambda self: kind(cell(self + offset).value), write)
+
+
+class Struct(int):
+    """Every field takes eight bytes."""
+
+    FIELDS: ClassVar[dict[str, tuple[int, type]]]
+    SIZE: ClassVar[int]
+
+    def __init_subclass__(cls) -> None:
+        cls.FIELDS = {name: (8 * i, kind) for i, (name, kind) in enumerate(inspect.get_annotations(cls).items())}
+        cls.SIZE = 8 * len(cls.FIELDS)
+        for name, (offset, kind) in cls.FIELDS.items():
+            setattr(cls, name, _field(offset, kind))
+
+
+def marked(**marks: object) -> Callable[[Function], Function]:
+    """`attributes` are LLVM's for the function; `generated` says that the emitter defines it."""
+
+    def mark(function: Function) -> Function:
+        vars(function).update(marks)
+        return function
+
+    return mark

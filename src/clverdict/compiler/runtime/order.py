@@ -1,0 +1,201 @@
+"""Happens-before, for the full tier (OpenCL API, "Memory Ordering Rules").
+
+Program order and barriers are decided by comparing times. Order from atomics and fences is a graph: a release makes
+a node that covers all that its work-item had seen, and an acquire joins such nodes into what a work-item knows.
+Global and local memory are ordered separately. A release of sub-group scope is taken to reach the whole work-group,
+which can only hide a race.
+"""
+
+from clverdict.compiler.prelude import (
+    ACQ_REL,
+    ACQUIRE,
+    DEVICE_SCOPE,
+    GLOBAL_FENCE,
+    GROUP_SCOPE,
+    IMAGE_FENCE,
+    ITEM_SCOPE,
+    LOCAL_FENCE,
+    RELEASE,
+    SEQ_CST,
+    SYSTEM_SCOPE,
+)
+from clverdict.compiler.runtime.layout import SUB_GROUP_STOP, WIDE_STOP, Launch
+from clverdict.compiler.runtime.memory import U32, Struct
+
+IN_GLOBAL, IN_LOCAL = 0, 1
+GLOBAL_ACCESSES, LOCAL_ACCESSES, NODES, LOCATIONS = range(4)
+POOL_ROOM = (1 << 28, 1 << 24, 1 << 24, 1 << 24)
+"""`Launch.pools` holds each pool's address, then its count. Entry 0 of a pool means none."""
+KNOWN, FENCED_NEAR, FENCED_WIDE, SEEN_NEAR, SEEN_WIDE, PER_ITEM = range(0, 12, 2)
+"""A work-item's nodes, one for each space: what it knows, what its last release fences cover (within the group, and
+for the device), and what its relaxed reads have seen for an acquire fence to take."""
+NEAR, WIDE, NEAR_GROUP, LOCATION_WORDS = 0, 2, 4, 5
+"""An atomic location's release sequences, one for each space, and the group that `NEAR` belongs to."""
+
+
+class Node(Struct):
+    time: int
+    group_time: int
+    item: int
+    fenced: int
+    sub_fenced: int
+    left: int
+    right: int
+    visit: int
+
+
+def take(launch: Launch, pool: int) -> int:
+    if launch.pools[2 * pool + 1] + 1 >= POOL_ROOM[pool]:
+        launch.exhausted = launch.stop = 1
+    else:
+        launch.pools[2 * pool + 1] += 1
+    return launch.pools[2 * pool + 1]
+
+
+def node_at(launch: Launch, index: int) -> Node:
+    return Node(launch.pools[2 * NODES] + index * Node.SIZE)
+
+
+def nodes_of(launch: Launch, item: int) -> U32:
+    return U32(launch.knowledge + 4 * PER_ITEM * item)
+
+
+def join(launch: Launch, left: int, right: int) -> int:
+    if not left or not right or left == right:
+        return left | right
+    if node_at(launch, left).right == right:
+        return left
+    index = take(launch, NODES)
+    node = node_at(launch, index)
+    node.time, node.group_time, node.left, node.right, node.visit = launch.time, launch.time + 1, left, right, 0
+    return index
+
+
+def release(launch: Launch, space: int) -> int:
+    index = take(launch, NODES)
+    node = node_at(launch, index)
+    node.time, node.group_time, node.item = launch.time, launch.group_time, launch.item
+    node.fenced = launch.fenced[space]
+    node.sub_fenced = launch.sub_fenced[2 * (launch.item // launch.sub_group_size) + space]
+    node.left, node.right, node.visit = nodes_of(launch, launch.item)[KNOWN + space], 0, 0
+    launch.time += 1
+    return index
+
+
+def by_barriers(launch: Launch, time: int, item: int, space: int) -> bool:
+    """Whether program order or a barrier puts that access before the present one."""
+    if time < launch.group_time:
+        return False
+    if item == launch.item or time < launch.fenced[space]:
+        return True
+    sub_group = item // launch.sub_group_size
+    return sub_group == launch.item // launch.sub_group_size and time < launch.sub_fenced[2 * sub_group + space]
+
+
+def happens_before(launch: Launch, time: int, item: int, space: int) -> bool:
+    if by_barriers(launch, time, item, space):
+        return True
+    if not launch.synchronises:
+        return False
+    launch.visit += 1
+    launch.stack[0] = nodes_of(launch, launch.item)[KNOWN + space]
+    depth = 1
+    while depth:
+        depth -= 1
+        node = node_at(launch, launch.stack[depth])
+        if not launch.stack[depth] or node.time < time or node.visit == launch.visit:
+            continue
+        node.visit = launch.visit
+        if time >= node.group_time:
+            if item == node.item or time < node.fenced:
+                return True
+            if time < node.sub_fenced and item // launch.sub_group_size == node.item // launch.sub_group_size:
+                return True
+        launch.stack[depth], launch.stack[depth + 1] = node.left, node.right
+        depth += 2
+    return False
+
+
+def is_wide(scope: int) -> bool:
+    return scope in (DEVICE_SCOPE, SYSTEM_SCOPE)
+
+
+def names(flags: int, space: int) -> bool:
+    return flags & (LOCAL_FENCE if space == IN_LOCAL else GLOBAL_FENCE | IMAGE_FENCE) != 0
+
+
+def fence(launch: Launch, flags: int, order: int, scope: int) -> None:
+    mine = nodes_of(launch, launch.item)
+    for space in range(2):
+        if not launch.synchronises or not names(flags, space) or scope == ITEM_SCOPE:
+            continue
+        if order in (ACQUIRE, ACQ_REL, SEQ_CST):
+            seen = join(launch, mine[SEEN_NEAR + space], mine[SEEN_WIDE + space] if is_wide(scope) else 0)
+            mine[KNOWN + space] = join(launch, mine[KNOWN + space], seen)
+        if order in (RELEASE, ACQ_REL, SEQ_CST):
+            mine[FENCED_NEAR + space] = release(launch, space)
+            if is_wide(scope):
+                mine[FENCED_WIDE + space] = mine[FENCED_NEAR + space]
+
+
+def location_of(launch: Launch, slot: U32) -> U32:
+    if not slot[0]:
+        slot[0] = take(launch, LOCATIONS)
+    location = U32(launch.pools[2 * LOCATIONS] + 4 * LOCATION_WORDS * slot[0])
+    if location[NEAR_GROUP] != launch.group:
+        location[NEAR], location[NEAR + 1], location[NEAR_GROUP] = 0, 0, launch.group
+    return location
+
+
+def atomic_read(launch: Launch, slot: U32, own_space: int, order: int, scope: int) -> None:
+    mine, location = nodes_of(launch, launch.item), location_of(launch, slot)
+    for space in range(2):
+        near, wide = location[NEAR + space], location[WIDE + space] if is_wide(scope) else 0
+        mine[SEEN_NEAR + space] = join(launch, mine[SEEN_NEAR + space], near)
+        mine[SEEN_WIDE + space] = join(launch, mine[SEEN_WIDE + space], wide)
+        if order == SEQ_CST or (space == own_space and order in (ACQUIRE, ACQ_REL)):
+            mine[KNOWN + space] = join(launch, join(launch, mine[KNOWN + space], wide), near)
+
+
+def atomic_write(launch: Launch, slot: U32, own_space: int, order: int, scope: int, also_reads: bool) -> None:
+    mine, location = nodes_of(launch, launch.item), location_of(launch, slot)
+    for space in range(2):
+        near, wide = mine[FENCED_NEAR + space], mine[FENCED_WIDE + space]
+        if order == SEQ_CST or (space == own_space and order in (RELEASE, ACQ_REL)):
+            near = wide = release(launch, space)
+        if not also_reads:  # a store by another work-item ends the release sequence
+            location[NEAR + space] = own_part(launch, location[NEAR + space])
+            location[WIDE + space] = own_part(launch, location[WIDE + space])
+        location[NEAR + space] = join(launch, location[NEAR + space], near)
+        location[WIDE + space] = join(launch, location[WIDE + space], wide if is_wide(scope) else 0)
+
+
+def own_part(launch: Launch, sequence: int) -> int:
+    """The sequence, if this work-item made its latest release."""
+    node = node_at(launch, sequence)
+    if sequence and node.group_time > node.time:
+        node = node_at(launch, node.right)
+    return sequence if node.item == launch.item and node.group_time == launch.group_time else 0
+
+
+def pass_barrier(launch: Launch, first: int, last: int, stop: int) -> None:
+    launch.time += 1
+    scope = DEVICE_SCOPE if stop & WIDE_STOP else GROUP_SCOPE
+    for space in range(2):
+        if not names(stop, space):
+            continue
+        if stop & SUB_GROUP_STOP:
+            launch.sub_fenced[2 * (first // launch.sub_group_size) + space] = launch.time
+        else:
+            launch.fenced[space] = launch.time
+        if not launch.synchronises:
+            continue
+        flags, shared = LOCAL_FENCE if space == IN_LOCAL else GLOBAL_FENCE, 0
+        for item in range(first, last):
+            launch.item = item
+            fence(launch, flags, ACQUIRE, scope)
+            shared = join(launch, shared, nodes_of(launch, item)[KNOWN + space])
+        for item in range(first, last):
+            launch.item = item
+            nodes_of(launch, item)[KNOWN + space] = shared
+            fence(launch, flags, RELEASE, scope)

@@ -1,0 +1,117 @@
+"""The full tier's race check.
+
+A cell keeps a list of earlier accesses for each kind. An access leaves a list only when a later one stands for it,
+so a race is found whichever of its ends ran first. For atomics that synchronise, the order is the one observed.
+"""
+
+from clverdict.compiler.ir.types import LOCAL
+from clverdict.compiler.runtime.faults import report
+from clverdict.compiler.runtime.layout import (
+    ATOMIC_READ,
+    ATOMIC_WRITE,
+    RACE,
+    SAME_VALUE_RACE,
+    WRITE,
+    Allocation,
+    Launch,
+)
+from clverdict.compiler.runtime.memory import I64, U32
+from clverdict.compiler.runtime.order import IN_GLOBAL, IN_LOCAL, by_barriers, happens_before, take
+
+CELL_BYTES, ACCESS_BYTES = 16, 16
+SITE_BITS, ITEM_BITS = 22, 20
+NARROW = 1 << ITEM_BITS
+"""An access is two words: time and site; then the next access, this bit for an atomic of less than device scope,
+and the work-item."""
+
+
+def space_of(memory: Allocation) -> int:
+    return IN_LOCAL if memory.space == LOCAL else IN_GLOBAL
+
+
+def access_at(launch: Launch, space: int, index: int) -> I64:
+    return I64(launch.pools[2 * space] + ACCESS_BYTES * index)
+
+
+def time_of(access: I64) -> int:
+    return access[0] >> SITE_BITS
+
+
+def item_of(access: I64) -> int:
+    return access[1] & (NARROW - 1)
+
+
+def is_saturated(launch: Launch, space: int, head: int) -> bool:
+    """Whether every later access that would race with the present one would also race with one in the list."""
+    if launch.synchronises or launch.narrow_atomics or not head:
+        return False
+    first = access_at(launch, space, head)
+    if time_of(first) < launch.group_time:
+        return True
+    if not first[1] >> 32:
+        return False
+    second = access_at(launch, space, first[1] >> 32)
+    if time_of(second) < launch.fenced[space]:
+        return False
+    return item_of(first) // launch.sub_group_size != item_of(second) // launch.sub_group_size
+
+
+def remember(launch: Launch, space: int, heads: U32, kind: int, site: int, narrow: int) -> None:
+    spare = 0
+    while heads[kind]:
+        access = access_at(launch, space, heads[kind])
+        if access[1] & NARROW > narrow or not happens_before(launch, time_of(access), item_of(access), space):
+            break
+        spare, heads[kind] = heads[kind], access[1] >> 32
+    if not spare and is_saturated(launch, space, heads[kind]):
+        return
+    index = spare if spare else take(launch, space)
+    access = access_at(launch, space, index)
+    access[0], access[1] = launch.time << SITE_BITS | site, heads[kind] << 32 | narrow | launch.item
+    heads[kind] = index
+
+
+def first_unordered(launch: Launch, space: int, head: int, both_atomic: bool, narrow: int) -> I64:
+    while head:
+        access = access_at(launch, space, head)
+        inclusive = both_atomic and (time_of(access) >= launch.group_time or not narrow | access[1] & NARROW)
+        if not inclusive and not happens_before(launch, time_of(access), item_of(access), space):
+            return access
+        head = access[1] >> 32
+    return I64(0)
+
+
+def track(
+    launch: Launch, memory: Allocation, offset: int, size: int, kind: int, site: int, same: bool, narrow: int
+) -> None:
+    """Checks an access and remembers it. `same` says that a write leaves the bytes as they were."""
+    space, reported = space_of(memory), False
+    for cell in range(offset >> memory.shift, (offset + size + (1 << memory.shift) - 1) >> memory.shift):
+        heads = U32(memory.cells + CELL_BYTES * cell)
+        for other in range(4):
+            both_atomic = kind >= ATOMIC_READ and other >= ATOMIC_READ
+            if not heads[other] or not (kind | other) & WRITE or (both_atomic and not launch.narrow_atomics):
+                continue
+            access = first_unordered(launch, space, heads[other], both_atomic, narrow)
+            if not access:
+                if kind == WRITE and other != WRITE:
+                    heads[other] = 0
+            elif not reported:
+                rule = SAME_VALUE_RACE if same and kind == WRITE and other == WRITE else RACE
+                at, other_site = max(offset, cell << memory.shift), access[0] & ((1 << SITE_BITS) - 1)
+                report(launch, rule, site, other_site, memory, at, time_of(access), item_of(access))
+                reported = rule == RACE
+        remember(launch, space, heads, kind, site, narrow)
+
+
+def is_contended(launch: Launch, memory: Allocation, offset: int, writes: bool) -> bool:
+    """Whether this atomic access and an earlier one might have come in the other order, to a different effect."""
+    space, heads = space_of(memory), U32(memory.cells + CELL_BYTES * (offset >> memory.shift))
+    for other in range(ATOMIC_READ if writes else ATOMIC_WRITE, ATOMIC_WRITE + 1):
+        head = heads[other]
+        for _ in range(2):
+            access = access_at(launch, space, head)
+            if head and not by_barriers(launch, time_of(access), item_of(access), space):
+                return True
+            head = access[1] >> 32
+    return False

@@ -1,0 +1,69 @@
+"""What the compiler needs to know of a device, and of a build's options."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+
+class Target(Struct, frozen=True):
+    address_bits: int
+    version: int
+    """The OpenCL version, as in `__OPENCL_VERSION__`."""
+    languages: tuple[int, ...]
+    extensions: tuple[str, ...]
+    features: tuple[str, ...]
+    images: bool
+    denormals: tuple[int, ...]
+    """The floating-point widths whose subnormal values the device keeps."""
+    embedded: bool = False
+
+
+class OptionError(Exception):
+    """An option that the specification does not define."""
+
+
+class Options(Struct, frozen=True):
+    """Only what is understood here reaches clang, so a trace cannot pass it options of its own."""
+
+    macros: tuple[str, ...] = ()
+    folders: tuple[str, ...] = ()
+    language: int = 0
+    flags: frozenset[str] = frozenset()
+    foreign: tuple[str, ...] = ()
+    """A vendor's own options. They are ignored."""
+
+    @property
+    def unsafe_maths(self) -> bool:
+        return not self.flags.isdisjoint(("-cl-unsafe-math-optimizations", "-cl-fast-relaxed-math"))
+
+
+FLAGS = frozenset(
+    "-cl-single-precision-constant -cl-denorms-are-zero -cl-fp32-correctly-rounded-divide-sqrt -cl-opt-disable "
+    "-cl-strict-aliasing -cl-uniform-work-group-size -cl-no-subgroup-ifp -cl-mad-enable -cl-no-signed-zeros "
+    "-cl-unsafe-math-optimizations -cl-finite-math-only -cl-fast-relaxed-math -w -Werror -cl-kernel-arg-info -g "
+    "-create-library -enable-link-options".split()
+)
+VENDOR_OPTION = re.compile(r"-(cl-(nv|intel|amd|arm|qcom|ext)\b|[WfOm]\w|ze-|save-temps|nv-|cl-no-signed-zeroes)")
+
+
+def parse_options(words: Iterable[str]) -> Options:
+    macros, folders, flags, foreign, language = [], [], set(), [], 0
+    rest = iter(words)
+    for word in rest:
+        if word[:2] in ("-D", "-U", "-I"):
+            if not (value := word[2:] or next(rest, "")):
+                raise OptionError(f"{word} needs a value")
+            if word[1] == "I":
+                folders.append(value)
+            else:
+                macros.append(word[:2] + value)
+        elif standard := re.fullmatch(r"-cl-std=CL(\d)\.(\d)", word, re.I):
+            language = 100 * int(standard[1]) + 10 * int(standard[2])
+        elif word in FLAGS:
+            flags.add(word)
+        elif VENDOR_OPTION.match(word):
+            foreign.append(word)
+        else:
+            raise OptionError(f"unknown option {word}")
+    return Options(tuple(macros), tuple(folders), language, frozenset(flags), tuple(foreign))

@@ -1,0 +1,54 @@
+"""`record` and `replay`. They work in the light install."""
+
+import importlib.util
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from clverdict.api.options import split_options
+from clverdict.api.parameters import Record
+from clverdict.api.records import Device
+from clverdict.drivers import discovery, recording
+from clverdict.drivers.includes import Preprocessor
+from clverdict.drivers.replay import DEFAULT_TIMEOUT, Replay
+from clverdict.errors import UserError
+from clverdict.trace import file
+
+
+def _included(source: bytes, options: bytes, directory: bytes, device: Device | None) -> Iterable[bytes]:
+    from clverdict.compiler import Unsupported
+    from clverdict.compiler.frontend import Source, included_files
+    from clverdict.compiler.target import OptionError, parse_options
+    from clverdict.reference.profile import Profile, own_device
+
+    try:
+        given = Source(source, parse_options(split_options(options)), os.fsdecode(directory))
+        return map(os.fsencode, included_files(given, Profile(device or own_device(64)).target))
+    except (OptionError, Unsupported):
+        return ()  # the build will say so
+
+
+def preprocessor() -> Preprocessor | None:
+    return _included if importlib.util.find_spec("ziglang") else None
+
+
+def record(
+    command: Sequence[str], trace: Path, patience: Callable[[int, list[Record], float], bool] | None = None
+) -> int:
+    """Records the command on the installed drivers. Returns its exit status, or minus the signal that killed it."""
+    if not (libraries := discovery.libraries()):
+        raise UserError("no OpenCL driver is installed, so there is nothing to record on; `clverdict check` needs none")
+    return recording.record(command, libraries, trace, preprocessor(), patience)
+
+
+def replay(trace: Path, on: str, output: Path, stepped: bool = False, timeout: float = DEFAULT_TIMEOUT) -> None:
+    streams, driver = file.read(trace), discovery.find(on)
+    if output.exists() and output.samefile(trace):
+        raise UserError("the result would overwrite the trace that is replayed")
+    writer, whole = file.Writer(output), False
+    try:
+        for index, stream in enumerate(streams):
+            Replay(stepped, timeout=timeout).run(stream, driver, lambda record, index=index: writer.add(index, record))  # type: ignore[misc]
+        whole = True
+    finally:
+        writer.close(whole)

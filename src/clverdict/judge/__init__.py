@@ -1,0 +1,1 @@
+"""What is determined, what is allowed, whose fault it is, and in which pattern."""

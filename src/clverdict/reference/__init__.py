@@ -1,0 +1,1 @@
+"""The specification as a program: objects, memory, queues, launches and the rules for the host."""

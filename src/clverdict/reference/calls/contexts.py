@@ -1,0 +1,188 @@
+"""Platforms, devices, contexts, queues and samplers; reference counts; and the features that we lack."""
+
+from typing import NoReturn
+
+from clverdict.api import calls as c
+from clverdict.api.constants import (
+    Addressing,
+    ContextInfo,
+    DeviceInfo,
+    DeviceType,
+    Filter,
+    QueueFlag,
+    QueueInfo,
+    SamplerInfo,
+)
+from clverdict.api.constants import Status as S
+from clverdict.reference.objects import Context, Kernel, Mem, Object, Program, Refusal, Sampler, require
+from clverdict.reference.platform import Platform, handles
+from clverdict.reference.profile import PLATFORM_ID, Profile
+from clverdict.reference.schedule import Command, Lane, Queue
+
+COUNTED: dict[str, type[Object]] = {"Context": Context, "CommandQueue": Queue, "MemObject": Mem, "Sampler": Sampler}
+COUNTED |= {"Program": Program, "Kernel": Kernel, "Event": Command}
+KINDS = {getattr(c, verb + noun): kind for noun, kind in COUNTED.items() for verb in ("Retain", "Release")}
+KINDS |= {
+    c.SetContextDestructorCallback: Context,
+    c.SetMemObjectDestructorCallback: Mem,
+    c.SetProgramReleaseCallback: Program,
+}
+LACKING: dict[type[c.Call], tuple[int, str]] = {
+    c.CreateSubDevices: (S.INVALID_VALUE, "sub-devices"),
+    c.CreatePipe: (S.INVALID_OPERATION, "pipes"),
+    c.GetPipeInfo: (S.INVALID_MEM_OBJECT, "pipes"),
+    c.CreateProgramWithIL: (S.INVALID_OPERATION, "SPIR-V"),
+    c.SetProgramSpecializationConstant: (S.INVALID_OPERATION, "SPIR-V"),
+    c.CreateProgramWithBuiltInKernels: (S.INVALID_VALUE, "built-in kernels"),
+    c.SetDefaultDeviceCommandQueue: (S.INVALID_OPERATION, "device-side enqueue"),
+    c.SetCommandQueueProperty: (S.INVALID_OPERATION, "clSetCommandQueueProperty"),
+    c.EnqueueNativeKernel: (S.INVALID_OPERATION, "native kernels"),
+}
+
+
+def profile_of(p: Platform, device: int, context: Context | None = None) -> Profile:
+    found = p.profiles.get(device)
+    if not found or (context and found not in context.profiles):
+        raise Refusal(S.INVALID_DEVICE, "that is no device of the context" if context else "that is no device")
+    return found
+
+
+def check_platform(p: Platform, platform: int) -> None:
+    require(not p.live or platform in (0, PLATFORM_ID), S.INVALID_PLATFORM, "that is no platform")
+
+
+def check_callback(callback: int) -> None:
+    require(callback != 2, S.INVALID_VALUE, "there is user data but no callback")
+
+
+def as_table(properties: list[int] | None, known: tuple[int, ...], status: int) -> dict[int, int]:
+    """An unknown property may belong to an extension, so it is no misuse."""
+    table = dict(zip((properties or [])[::2], (properties or [])[1::2], strict=False))
+    require(2 * len(table) == len(properties or []), status, "a property is given twice")
+    for name in table:
+        require(name in known, status, f"the property {name:#x} is unknown", misuse=False)
+    return table
+
+
+@handles(*LACKING)
+def lacking(p: Platform, call: c.Call, *_: object) -> NoReturn:
+    status, what = LACKING[type(call)]
+    raise Refusal(status, f"the reference does not offer {what}", misuse=False)
+
+
+def _of_type(p: Platform, wanted: int) -> list[Profile]:
+    require(
+        wanted and (wanted == DeviceType.ALL or wanted < 32),
+        S.INVALID_DEVICE_TYPE,
+        f"{wanted:#x} is no device type",
+        misuse=False,
+    )
+    found = [one for one in p.profiles.values() if wanted & (one[DeviceInfo.TYPE] | DeviceType.DEFAULT)]
+    require(found, S.DEVICE_NOT_FOUND, "there is no such device", misuse=False)
+    return found
+
+
+@handles(c.GetDeviceIDs)
+def get_device_ids(p: Platform, call: c.GetDeviceIDs) -> c.Result:
+    check_platform(p, call.platform)
+    require(call.room not in (0, -2), S.INVALID_VALUE, "there is no room for an answer")
+    return [profile.id for profile in _of_type(p, call.type)]
+
+
+@handles(c.RetainDevice, c.ReleaseDevice)
+def count_device(p: Platform, call: c.Retain | c.Release) -> None:
+    profile_of(p, call.handle)
+
+
+@handles(c.GetHostTimer, c.GetDeviceAndHostTimer)
+def get_timer(p: Platform, call: c.GetHostTimer | c.GetDeviceAndHostTimer) -> None:
+    profile_of(p, call.device)
+    require(call.host_time and getattr(call, "device_time", True), S.INVALID_VALUE, "there is no room for the time")
+
+
+@handles(c.UnloadPlatformCompiler)
+def unload_compiler(p: Platform, call: c.UnloadPlatformCompiler) -> None:
+    check_platform(p, call.platform)
+
+
+@handles(c.CreateContext, c.CreateContextFromType)
+def create_context(p: Platform, call: c.CreateContext | c.CreateContextFromType) -> None:
+    if p.live:
+        table = as_table(call.properties, (ContextInfo.PLATFORM, ContextInfo.INTEROP_USER_SYNC), S.INVALID_PROPERTY)
+        require(table.get(ContextInfo.PLATFORM, PLATFORM_ID) == PLATFORM_ID, S.INVALID_PLATFORM, "that is no platform")
+    check_callback(call.callback)
+    if isinstance(call, c.CreateContext):
+        require(call.devices, S.INVALID_VALUE, "the list of devices is empty")
+        profiles = [profile_of(p, device) for device in dict.fromkeys(call.devices or ())]
+    elif isinstance(call.result, list):
+        profiles = [profile_of(p, device) for device in call.result if isinstance(device, int)]
+    else:
+        profiles = _of_type(p, call.type)
+    require(profiles, S.DEVICE_NOT_FOUND, "there is no such device", misuse=False)
+    p.add(Context(id=call.number, profiles=profiles, properties=call.properties))
+    p.reshaped = True
+
+
+@handles(c.CreateCommandQueue, c.CreateCommandQueueWithProperties)
+def create_queue(p: Platform, call: c.CreateCommandQueue | c.CreateCommandQueueWithProperties) -> None:
+    context = p.get(Context, call.context)
+    profile, properties = profile_of(p, call.device, context), getattr(call, "properties", None)
+    if isinstance(call, c.CreateCommandQueue):
+        flags = call.flags
+    else:
+        flags = as_table(properties, (QueueInfo.PROPERTIES, QueueInfo.SIZE), S.INVALID_VALUE).get(
+            QueueInfo.PROPERTIES, 0
+        )
+    require(flags < 16, S.INVALID_VALUE, f"{flags:#x} are no queue properties", misuse=flags >> 32 != 0 or p.live)
+    supported = not flags & ~(profile[DeviceInfo.QUEUE_ON_HOST_PROPERTIES] & 3)
+    require(supported, S.INVALID_QUEUE_PROPERTIES, "the device lacks these queue properties", misuse=False)
+    lane = None if flags & QueueFlag.OUT_OF_ORDER_EXEC_MODE_ENABLE else Lane()
+    others = (found for found in p.objects.values() if isinstance(found, Queue) and found.context is context)
+    p.schedule.concurrent |= lane is None or next(others, None) is not None
+    p.add(Queue(id=call.number, context=context, profile=profile, flags=flags, properties=properties, lane=lane))
+
+
+@handles(c.CreateSampler, c.CreateSamplerWithProperties)
+def create_sampler(p: Platform, call: c.CreateSampler | c.CreateSamplerWithProperties) -> None:
+    context, properties = p.get(Context, call.context), getattr(call, "properties", None)
+    if isinstance(call, c.CreateSampler):
+        normalized, addressing, mode = call.normalized, call.addressing, call.filter
+    else:
+        defaults = {
+            SamplerInfo.NORMALIZED_COORDS: 1,
+            SamplerInfo.ADDRESSING_MODE: Addressing.CLAMP,
+            SamplerInfo.FILTER_MODE: Filter.NEAREST,
+        }
+        table = as_table(properties, tuple(defaults), S.INVALID_VALUE)
+        normalized, addressing, mode = (table.get(name, default) for name, default in defaults.items())
+    known = normalized in (0, 1) and addressing in list(Addressing) and mode in list(Filter)
+    require(known, S.INVALID_VALUE, "a mode is unknown")
+    p.add(
+        Sampler(
+            id=call.number,
+            context=context,
+            normalized=normalized,
+            addressing=addressing,
+            filter=mode,
+            properties=properties,
+        )
+    )
+
+
+@handles(*(call for call in KINDS if issubclass(call, c.Retain)))
+def retain(p: Platform, call: c.Retain) -> None:
+    p.get(KINDS[type(call)], call.handle).references += 1
+
+
+@handles(*(call for call in KINDS if issubclass(call, c.Release)))
+def release(p: Platform, call: c.Release) -> None:
+    found = p.get(KINDS[type(call)], call.handle)
+    require(found.references, found.INVALID, f"{found.NOUN} #{found.id} is released more often than it was retained")
+    p.release(found, call.number)
+
+
+@handles(c.SetContextDestructorCallback, c.SetMemObjectDestructorCallback, c.SetProgramReleaseCallback)
+def on_destruction(p: Platform, call: c.SetMemObjectDestructorCallback) -> None:
+    found = p.get(KINDS[type(call)], call.handle)
+    require(call.callback & 1, S.INVALID_VALUE, "the callback is NULL")
+    found.destructors += (call.number,)

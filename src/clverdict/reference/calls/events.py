@@ -1,0 +1,70 @@
+"""Events, markers, barriers and waiting."""
+
+from clverdict.api import calls as c
+from clverdict.api.constants import COMPLETE, RUNNING, SUBMITTED, CommandType
+from clverdict.api.constants import Status as S
+from clverdict.reference.objects import Context, require
+from clverdict.reference.platform import Platform, Work, handles
+from clverdict.reference.schedule import Command, Queue
+
+
+@handles(c.CreateUserEvent)
+def create_user_event(p: Platform, call: c.CreateUserEvent) -> None:
+    context = p.get(Context, call.context)
+    p.objects[call.number] = Command(id=call.number, context=context, call=call, type=CommandType.USER, clock={})
+    p.schedule.open_user_events += 1
+    p.reshaped = True
+
+
+@handles(c.SetUserEventStatus)
+def set_user_event(p: Platform, call: c.SetUserEventStatus) -> None:
+    event = p.get(Command, call.event)
+    require(event.type == CommandType.USER, S.INVALID_EVENT, f"event #{event.id} is no user event")
+    require(call.value <= COMPLETE, S.INVALID_VALUE, "the status must be CL_COMPLETE or negative")
+    require(event.status > COMPLETE, S.INVALID_OPERATION, f"the status of event #{event.id} was set before")
+    if call.value < 0 and not p.live:
+        p.wild = True  # what becomes of the queue and its context is left to the implementation
+        p.blame("not-judged", "a user event is set to an error, after which drivers may differ freely", call)
+    p.schedule.set_user_event(event, call.value)
+    p.reshaped = True
+
+
+@handles(c.WaitForEvents)
+def wait_for_events(p: Platform, call: c.WaitForEvents) -> None:
+    require(call.events, S.INVALID_VALUE, "the list of events is empty")
+    assert call.events
+    context = p.get(Command, call.events[0]).context
+    p.awaited = [p.get(Command, event, context) for event in call.events]
+
+
+@handles(c.SetEventCallback)
+def set_callback(p: Platform, call: c.SetEventCallback) -> None:
+    event = p.get(Command, call.handle)
+    require(
+        call.callback & 1 and call.stage in (COMPLETE, RUNNING, SUBMITTED),
+        S.INVALID_VALUE,
+        "the callback or its stage is wrong",
+    )
+    if event.status <= call.stage:
+        p.schedule.call_back(event, call.stage, call.number)
+    else:
+        event.callbacks += ((call.stage, call.number),)
+    if call.stage == COMPLETE:
+        p.watched[call.number if p.live else event.id] = event
+
+
+@handles(c.Flush)
+def flush(p: Platform, call: c.Flush) -> None:
+    p.get(Queue, call.queue)
+
+
+@handles(c.Finish)
+def finish(p: Platform, call: c.Finish) -> None:
+    queue = p.get(Queue, call.queue)
+    queue.loose = [command for command in queue.loose if not command.is_seen]
+    p.awaited = [*queue.loose, *([queue.gate] if queue.gate else ())]
+
+
+@handles(c.EnqueueMarkerWithWaitList, c.EnqueueBarrierWithWaitList)
+def mark(p: Platform, call: c.Enqueue, queue: Queue) -> Work:
+    return Work(CommandType.MARKER if isinstance(call, c.EnqueueMarkerWithWaitList) else CommandType.BARRIER)

@@ -1,0 +1,217 @@
+"""Images, and the commands on them."""
+
+import ctypes
+import struct
+
+from clverdict.api import calls as c
+from clverdict.api import formats
+from clverdict.api.constants import Channel, CommandType, MemFlag, MemType, Order
+from clverdict.api.constants import DeviceInfo as D
+from clverdict.api.constants import Status as S
+from clverdict.compiler.runtime import images as runtime
+from clverdict.compiler.runtime.layout import Allocation
+from clverdict.compiler.runtime.memory import F64
+from clverdict.reference import transfers
+from clverdict.reference.box import Box
+from clverdict.reference.calls import buffers
+from clverdict.reference.calls.contexts import as_table
+from clverdict.reference.launch.table import describe_image
+from clverdict.reference.objects import Context, Image, Mem, Refusal, require
+from clverdict.reference.pages import Arena
+from clverdict.reference.platform import Platform, Work, handles
+from clverdict.reference.schedule import Queue
+from clverdict.reference.storage import Contents
+from clverdict.reference.transfers import Part
+
+# For each type: the fields of the descriptor along its coordinates, and the device's limits on them.
+SHAPES: dict[int, dict[int, int]] = {
+    MemType.IMAGE1D: {1: D.IMAGE2D_MAX_WIDTH},
+    MemType.IMAGE1D_BUFFER: {1: D.IMAGE_MAX_BUFFER_SIZE},
+    MemType.IMAGE1D_ARRAY: {1: D.IMAGE2D_MAX_WIDTH, 4: D.IMAGE_MAX_ARRAY_SIZE},
+    MemType.IMAGE2D: {1: D.IMAGE2D_MAX_WIDTH, 2: D.IMAGE2D_MAX_HEIGHT},
+    MemType.IMAGE2D_ARRAY: {1: D.IMAGE2D_MAX_WIDTH, 2: D.IMAGE2D_MAX_HEIGHT, 4: D.IMAGE_MAX_ARRAY_SIZE},
+    MemType.IMAGE3D: {1: D.IMAGE3D_MAX_WIDTH, 2: D.IMAGE3D_MAX_HEIGHT, 3: D.IMAGE3D_MAX_DEPTH},
+}
+
+
+def _offers(kind: int, order: int, channel: int) -> bool:
+    return formats.is_supported(order, channel) and (
+        order != Order.DEPTH or kind in (MemType.IMAGE2D, MemType.IMAGE2D_ARRAY)
+    )
+
+
+@handles(c.GetSupportedImageFormats)
+def supported_formats(p: Platform, call: c.GetSupportedImageFormats) -> bytes:
+    p.get(Context, call.context)
+    require(
+        call.type in SHAPES and call.room != 0 and call.flags < 1 << 13,
+        S.INVALID_VALUE,
+        "the type, the flags or the room is wrong",
+    )
+    return b"".join(
+        struct.pack("<II", order, channel)
+        for order in Order
+        for channel in Channel
+        if _offers(call.type, order, channel)
+    )
+
+
+def _host_layout(image: Image, region: list[int], row_pitch: int, slice_pitch: int, status: int) -> Box:
+    width = region[0] * image.pixel
+    row_pitch = row_pitch or width
+    rows, slices = (1, region[1]) if image.type == MemType.IMAGE1D_ARRAY else region[1:]
+    slice_pitch = slice_pitch or row_pitch * rows
+    require(
+        row_pitch >= width and (slices == 1 or slice_pitch >= row_pitch * rows),
+        status,
+        "a pitch is too small for the region",
+    )
+    return Box(0, width, rows, slices, row_pitch, slice_pitch)
+
+
+@handles(c.CreateImageWithProperties)
+def create_image(p: Platform, call: c.CreateImageWithProperties) -> None:
+    context, flags, shape = p.get(Context, call.context), call.flags, call.shape or []
+    as_table(call.properties, (), S.INVALID_PROPERTY)
+    buffers.check_flags(flags)
+    require(
+        any(profile[D.IMAGE_SUPPORT] for profile in context.profiles),
+        S.INVALID_OPERATION,
+        "the device has no images",
+        misuse=False,
+    )
+    require(len(call.format or ()) == 2, S.INVALID_IMAGE_FORMAT_DESCRIPTOR, "the format is NULL")
+    order, channel = call.format or ()
+    require(
+        pixel := formats.pixel_bytes(order, channel),
+        S.INVALID_IMAGE_FORMAT_DESCRIPTOR,
+        "the format is unknown",
+        misuse=False,
+    )
+    require(
+        len(shape) == 10 and shape[0] in SHAPES,
+        S.INVALID_IMAGE_DESCRIPTOR,
+        "the descriptor is NULL or of no image type",
+    )
+    kind, (row_pitch, slice_pitch, levels, samples, behind) = shape[0], shape[5:]
+    require(
+        not levels and not samples, S.INVALID_IMAGE_DESCRIPTOR, "the reference has no mipmaps or samples", misuse=False
+    )
+    sizes = [*(shape[field] for field in SHAPES[kind]), 1, 1][:3]
+    require(0 not in sizes, S.INVALID_IMAGE_DESCRIPTOR, "a size is 0")
+    for field, limit in SHAPES[kind].items():
+        fits = shape[field] <= max(profile[limit] for profile in context.profiles)
+        require(fits, S.INVALID_IMAGE_SIZE, f"a size of {shape[field]:,} is beyond the device", misuse=False)
+    buffers.check_host_pointer(flags, call.host)
+    require(
+        _offers(kind, order, channel), S.IMAGE_FORMAT_NOT_SUPPORTED, "the reference lacks this format", misuse=False
+    )
+    image = Image(kind, order, channel, pixel, sizes, sizes[0] * pixel, sizes[0] * pixel * sizes[1])
+    require(
+        call.host.address or behind or not row_pitch | slice_pitch,
+        S.INVALID_IMAGE_DESCRIPTOR,
+        "there is a pitch but no host pointer",
+    )
+    host = _host_layout(image, sizes, row_pitch, slice_pitch, S.INVALID_IMAGE_DESCRIPTOR)
+    require(not host.row_pitch % pixel, S.INVALID_IMAGE_DESCRIPTOR, "the row pitch is no whole number of pixels")
+    parent, start, size = None, 0, host.size
+    if behind or kind == MemType.IMAGE1D_BUFFER:
+        parent = p.objects.get(behind)
+        if not isinstance(parent, Mem) or kind not in (MemType.IMAGE1D_BUFFER, MemType.IMAGE2D):
+            raise Refusal(
+                S.INVALID_IMAGE_DESCRIPTOR, "the memory object in the descriptor is missing, or wrong for this type"
+            )
+        image.row_pitch = parent.image.row_pitch if parent.image else host.row_pitch
+        image.slice_pitch, size = image.row_pitch * sizes[1], image.box([0, 0, 0], sizes).end
+        require(size <= parent.size, S.INVALID_IMAGE_SIZE, f"the image is larger than {parent.name}")
+        storage, start, flags = parent.storage, parent.start, buffers.inherited(flags, parent)
+    else:
+        buffers.check_size(context, size, S.MEM_OBJECT_ALLOCATION_FAILURE)
+        bits = context.profiles[0].target.address_bits
+        storage = p.new_storage(
+            call.number, f"image #{call.number}", size, bits, buffers.initial_content(call.host, size)
+        )
+    made = Mem(
+        id=call.number, context=context, storage=storage, start=start, size=size, flags=flags, given_flags=call.flags
+    )
+    made.image, made.parent, made.properties = image, parent, call.properties
+    if call.flags & MemFlag.USE_HOST_PTR:
+        made.host_address, image.host_pitches = call.host.address, (host.row_pitch, host.slice_pitch)
+    p.add(made, *([parent] if parent else ()))
+
+
+def image_part(
+    p: Platform, queue: Queue, number: int, origin: list[int] | None, region: list[int] | None, forbidden: int = 0
+) -> tuple[Part, Image]:
+    mem = p.get(Mem, number, queue.context)
+    if not (image := mem.image):
+        raise Refusal(S.INVALID_MEM_OBJECT, f"{mem.name} is no image")
+    if not origin or not region or len(origin) != 3 or len(region) != 3 or 0 in region:
+        raise Refusal(S.INVALID_VALUE, "the origin or the region is NULL, or the region is empty")
+    inside = all(start + count <= size for start, count, size in zip(origin, region, image.sizes, strict=True))
+    require(inside, S.INVALID_VALUE, f"the region {region} at {origin} leaves {mem.name}, whose size is {image.sizes}")
+    buffers.check_host_access(mem, forbidden)
+    return Part(mem.storage, image.box(origin, region).moved(mem.start), mem), image
+
+
+@handles(c.EnqueueReadImage, c.EnqueueWriteImage)
+def transfer_image(p: Platform, call: c.EnqueueReadImage | c.EnqueueWriteImage, queue: Queue) -> Work:
+    reads = isinstance(call, c.EnqueueReadImage)
+    part, image = image_part(
+        p, queue, call.mem, call.origin, call.region, buffers.NO_HOST_READS if reads else buffers.NO_HOST_WRITES
+    )
+    host = buffers.host_box(
+        call.host, _host_layout(image, call.region or [], call.row_pitch, call.slice_pitch, S.INVALID_VALUE)
+    )
+    if reads:
+        return transfers.read(p, CommandType.READ_IMAGE, part, host)
+    return transfers.write(p, CommandType.WRITE_IMAGE, part, call.host, host)
+
+
+@handles(c.EnqueueCopyImage)
+def copy_image(p: Platform, call: c.EnqueueCopyImage, queue: Queue) -> Work:
+    source, first = image_part(p, queue, call.source, call.source_origin, call.region)
+    target, second = image_part(p, queue, call.target, call.target_origin, call.region)
+    require(
+        (first.order, first.channel) == (second.order, second.channel), S.IMAGE_FORMAT_MISMATCH, "the formats differ"
+    )
+    return transfers.copy(p, CommandType.COPY_IMAGE, source, target)
+
+
+@handles(c.EnqueueCopyImageToBuffer)
+def copy_to_buffer(p: Platform, call: c.EnqueueCopyImageToBuffer, queue: Queue) -> Work:
+    source, _ = image_part(p, queue, call.source, call.origin, call.region)
+    target = buffers.buffer_part(p, queue, call.target, Box(call.offset, source.box.size))
+    return transfers.copy(p, CommandType.COPY_IMAGE_TO_BUFFER, source, target)
+
+
+@handles(c.EnqueueCopyBufferToImage)
+def copy_from_buffer(p: Platform, call: c.EnqueueCopyBufferToImage, queue: Queue) -> Work:
+    target, _ = image_part(p, queue, call.target, call.origin, call.region)
+    source = buffers.buffer_part(p, queue, call.source, Box(call.offset, target.box.size))
+    return transfers.copy(p, CommandType.COPY_BUFFER_TO_IMAGE, source, target)
+
+
+def _encoded(image: Image, colour: bytes, with_slack: bool) -> Contents:
+    """One pixel, by the very code that kernels write pixels with."""
+    arena, code = Arena(), "fiI"[runtime.class_of(image.channel)]
+    described, pixel = Allocation(arena.take(Allocation.SIZE)), arena.take(16)
+    describe_image(described, image)
+    values = F64(arena.holding(struct.pack("4d", *struct.unpack(f"<4{code}", colour.ljust(16, b"\0")[:16]))))
+    slack = F64(arena.take(32))
+    runtime.encode_pixel(described, pixel, values, F64(arena.take(32)), slack)
+    contents = Contents(ctypes.string_at(pixel, image.pixel))
+    if with_slack:
+        import numpy as np
+
+        step = described.channel_bytes
+        contents.slack = np.array([slack[byte // step] for byte in range(image.pixel)])
+        contents.forms = np.array([runtime.form_of(described) + byte % step for byte in range(image.pixel)], np.uint8)
+    return contents
+
+
+@handles(c.EnqueueFillImage)
+def fill_image(p: Platform, call: c.EnqueueFillImage, queue: Queue) -> Work:
+    part, image = image_part(p, queue, call.mem, call.origin, call.region)
+    require(call.colour, S.INVALID_VALUE, "the colour is NULL")
+    return transfers.fill(p, CommandType.FILL_IMAGE, part, _encoded(image, call.colour or b"", not p.live))

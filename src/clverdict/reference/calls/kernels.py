@@ -1,0 +1,284 @@
+"""Kernels, their arguments, and the checks on a launch."""
+
+from dataclasses import replace
+from math import prod
+
+from clverdict.api import calls as c
+from clverdict.api.constants import Addressing, CommandType, DeviceInfo, Filter, KernelInfo, MemFlag, MemType
+from clverdict.api.constants import Status as S
+from clverdict.compiler import prelude
+from clverdict.compiler.program import Argument, Executable
+from clverdict.reference.calls import svm
+from clverdict.reference.launch.request import Request, default_local_size
+from clverdict.reference.objects import Bound, Kernel, Mem, Program, Refusal, Sampler, require
+from clverdict.reference.platform import Platform, Work, handles
+from clverdict.reference.profile import MAX_GROUP_ITEMS, Profile
+from clverdict.reference.schedule import Queue
+
+IMAGE_TYPES = {
+    "image1d": MemType.IMAGE1D, "image1d_buffer": MemType.IMAGE1D_BUFFER, "image1d_array": MemType.IMAGE1D_ARRAY,
+    "image2d": MemType.IMAGE2D, "image2d_array": MemType.IMAGE2D_ARRAY, "image3d": MemType.IMAGE3D,
+}  # fmt: skip
+ADDRESSING = (prelude.ADDRESS_NONE, prelude.CLAMP_TO_EDGE, prelude.CLAMP, prelude.REPEAT, prelude.MIRRORED_REPEAT)
+
+
+def executable_of(program: Program) -> Executable:
+    found = next((build.executable for build in program.builds.values() if build.executable), None)
+    if not found:
+        raise Refusal(S.INVALID_PROGRAM_EXECUTABLE, f"program #{program.id} has not been built")
+    return found
+
+
+def _create(p: Platform, number: int, program: Program, name: str) -> None:
+    signature = executable_of(program).signature(name)
+    count = len(signature.arguments)
+    kernel = Kernel(
+        id=number, context=program.context, program=program, signature=signature,
+        bound=[None] * count, values=bytearray(signature.block_size), unset=set(range(count)),
+    )  # fmt: skip
+    program.kernels += 1
+    p.add(kernel, program)
+
+
+@handles(c.CreateKernel)
+def create_kernel(p: Platform, call: c.CreateKernel) -> None:
+    program = p.get(Program, call.program)
+    names = executable_of(program).kernel_names
+    require(call.name is not None, S.INVALID_VALUE, "the name is NULL")
+    name = (call.name or b"").decode(errors="replace")
+    require(
+        name in names,
+        S.INVALID_KERNEL_NAME,
+        f"the program has no kernel named {name!r}",
+        misuse=p.live or bool(call.status),
+    )
+    _create(p, call.number, program, name)
+
+
+@handles(c.CreateKernelsInProgram)
+def create_kernels(p: Platform, call: c.CreateKernelsInProgram) -> c.Result:
+    program = p.get(Program, call.program)
+    names = executable_of(program).kernel_names
+    require(call.room < 0 or call.room >= len(names), S.INVALID_VALUE, f"there is no room for {len(names)} kernels")
+    if isinstance(call.result, list):  # the driver's order
+        given = [name.decode(errors="replace") for name in call.result if isinstance(name, bytes)]
+        require(
+            set(given) <= set(names),
+            S.INVALID_KERNEL_NAME,
+            "the driver finds other kernels in the program",
+            misuse=False,
+        )
+        names = given
+    for index, name in enumerate(names if call.room > 0 else ()):
+        _create(p, call.number + index, program, name)
+    return [*range(call.number, call.number + len(names))]
+
+
+@handles(c.CloneKernel)
+def clone_kernel(p: Platform, call: c.CloneKernel) -> None:
+    kernel = p.get(Kernel, call.kernel)
+    own = {"bound": list(kernel.bound), "values": bytearray(kernel.values), "unset": set(kernel.unset)}
+    kernel.program.kernels += 1
+    p.add(replace(kernel, id=call.number, references=1, holds=0, samplers=dict(kernel.samplers), **own), kernel.program)  # type: ignore[arg-type]
+
+
+def _argument(kernel: Kernel, index: int) -> Argument:
+    if index >= len(kernel.bound):
+        raise Refusal(
+            S.INVALID_ARG_INDEX,
+            f"kernel {kernel.signature.name} has {len(kernel.bound)} arguments, so none has index {index}",
+        )
+    return kernel.signature.arguments[index]
+
+
+def _refuse(kernel: Kernel, argument: Argument, status: int, why: str) -> Refusal:
+    return Refusal(status, f"argument `{argument.name}` of kernel {kernel.signature.name} {why}")
+
+
+def _memory(p: Platform, kernel: Kernel, argument: Argument, value: int | bytes | None) -> Mem | None:
+    if isinstance(value, int):
+        mem = p.get(Mem, value)
+    elif argument.kind == "buffer" and not any(value or b""):
+        return None
+    else:
+        raise _refuse(kernel, argument, S.INVALID_MEM_OBJECT if value else S.INVALID_ARG_VALUE, "gets no memory object")
+    wanted = IMAGE_TYPES.get(argument.base_type.removesuffix("_t").removesuffix("_depth"))
+    if wanted != (mem.image and mem.image.type) or mem.context is not kernel.context:
+        raise _refuse(kernel, argument, S.INVALID_MEM_OBJECT, f"is {argument.type_name}, which {mem.name} does not fit")
+    denied = {"read_only": MemFlag.WRITE_ONLY, "write_only": MemFlag.READ_ONLY}.get(argument.access, 0)
+    if mem.image and mem.flags & denied:
+        raise _refuse(
+            kernel, argument, S.INVALID_ARG_VALUE, f"is {argument.access}, which the flags of {mem.name} deny"
+        )
+    return mem
+
+
+@handles(c.SetKernelArg)
+def set_argument(p: Platform, call: c.SetKernelArg) -> None:
+    kernel, index, value = p.get(Kernel, call.kernel), call.index, call.value
+    argument = _argument(kernel, index)
+    if argument.kind == "local":
+        if value is not None or not call.size:
+            raise _refuse(
+                kernel,
+                argument,
+                S.INVALID_ARG_VALUE if call.size else S.INVALID_ARG_SIZE,
+                "is local memory, which takes a size and no value",
+            )
+        p.reshaped |= kernel.bound[index] != call.size
+        kernel.bound[index] = call.size
+    elif call.size != (size := argument.size if argument.kind == "value" else p.word):
+        raise _refuse(
+            kernel, argument, S.INVALID_ARG_SIZE, f"takes {size} bytes ({argument.type_name}), not {call.size}"
+        )
+    elif argument.kind == "value":
+        if not isinstance(value, bytes) or len(value) != size:
+            raise _refuse(
+                kernel,
+                argument,
+                S.INVALID_ARG_VALUE,
+                "gets no value" if value is None else "gets an object instead of a value",
+            )
+        kernel.values[argument.offset : argument.offset + size] = value
+    elif argument.kind == "sampler":
+        if not isinstance(value, int):
+            raise _refuse(kernel, argument, S.INVALID_SAMPLER if value else S.INVALID_ARG_VALUE, "gets no sampler")
+        kernel.samplers[index] = sampler = p.get(Sampler, value)
+        bits = sampler.normalized | ADDRESSING[sampler.addressing - Addressing.NONE]
+        kernel.values[argument.offset] = bits | (prelude.LINEAR if sampler.filter == Filter.LINEAR else prelude.NEAREST)
+    else:
+        kernel.bound[index] = _memory(p, kernel, argument, value)
+    kernel.unset.discard(index)
+
+
+@handles(c.SetKernelArgSVMPointer)
+def set_svm_argument(p: Platform, call: c.SetKernelArgSVMPointer) -> None:
+    kernel = p.get(Kernel, call.kernel)
+    argument, offset = _argument(kernel, call.index), 0
+    if argument.kind != "buffer":
+        raise _refuse(kernel, argument, S.INVALID_ARG_VALUE, "is no pointer to global or constant memory")
+    bound: Bound = None
+    if call.address:
+        found = svm.find(p, call.address, S.INVALID_ARG_VALUE, or_end=True)
+        bound = found, (offset := call.address - found.storage.address)
+    kernel.bound[call.index] = bound
+    kernel.values[argument.offset : argument.offset + 8] = offset.to_bytes(8, "little")
+    kernel.unset.discard(call.index)
+
+
+@handles(c.SetKernelExecInfo)
+def set_execution_info(p: Platform, call: c.SetKernelExecInfo) -> None:
+    kernel, value = p.get(Kernel, call.kernel), call.value or b""
+    if call.name == KernelInfo.EXEC_INFO_SVM_PTRS:
+        require(
+            len(value) == call.size and not call.size % p.word,
+            S.INVALID_VALUE,
+            "the size is no whole number of pointers",
+        )
+        addresses = (int.from_bytes(value[at : at + p.word], "little") for at in range(0, len(value), p.word))
+        kernel.declared = tuple(dict.fromkeys(svm.find(p, address, or_end=True) for address in addresses if address))
+    else:
+        require(
+            call.name == KernelInfo.EXEC_INFO_SVM_FINE_GRAIN_SYSTEM,
+            S.INVALID_VALUE,
+            f"{call.name:#x} is unknown",
+            misuse=False,
+        )
+        require(not any(value), S.INVALID_OPERATION, "the reference does not offer system SVM", misuse=False)
+
+
+def _local_size(
+    kernel: Kernel, profile: Profile, executable: Executable, size: list[int], local: list[int] | None
+) -> list[int]:
+    required, name = kernel.signature.required_size, kernel.signature.name
+    uniform = not (
+        executable.allows_non_uniform(name)
+        and (profile[DeviceInfo.NON_UNIFORM_WORK_GROUP_SUPPORT] or 200 <= profile.target.version < 300)
+    )
+    limit = min(profile[DeviceInfo.MAX_WORK_GROUP_SIZE], MAX_GROUP_ITEMS)
+    local = [*local, 1, 1][:3] if local else required or default_local_size(size, profile.item_sizes, limit)
+    require(
+        local == (required or local),
+        S.INVALID_WORK_GROUP_SIZE,
+        f"kernel {name} requires the local size {required}, not {local}",
+    )
+    require(0 not in local, S.INVALID_WORK_GROUP_SIZE, "a local size is 0")
+    fits = all(one <= most for one, most in zip(local, profile.item_sizes, strict=True))
+    require(
+        prod(local) <= limit,
+        S.INVALID_WORK_GROUP_SIZE,
+        f"a work-group of {prod(local):,} is beyond the device's {limit:,}",
+    )
+    require(fits, S.INVALID_WORK_ITEM_SIZE, f"the local size {local} is beyond the device's {profile.item_sizes}")
+    divides = not any(whole % part for whole, part in zip(size, local, strict=True))
+    require(
+        divides or not uniform,
+        S.INVALID_WORK_GROUP_SIZE,
+        f"the local size {local} does not divide the global size {size}",
+    )
+    return local
+
+
+def _request(p: Platform, call: c.EnqueueNDRangeKernel, queue: Queue, kernel: Kernel) -> Request:
+    profile, name = queue.profile, kernel.signature.name
+    build = kernel.program.builds.get(profile.id)
+    if not build or not build.executable:
+        raise Refusal(S.INVALID_PROGRAM_EXECUTABLE, "the program has not been built for the queue's device")
+    if kernel.unset:
+        raise _refuse(kernel, kernel.signature.arguments[min(kernel.unset)], S.INVALID_KERNEL_ARGS, "has not been set")
+    require(1 <= call.dimensions <= 3, S.INVALID_WORK_DIMENSION, f"there are {call.dimensions} dimensions")
+    require(
+        call.size is not None or profile.target.version >= 210, S.INVALID_GLOBAL_WORK_SIZE, "the global size is NULL"
+    )
+    size, offset = [*(call.size or [0]), 1, 1][:3], [*(call.offset or [0]), 0, 0][:3]
+    bits = profile.target.address_bits
+    require(all(one < 1 << bits for one in size), S.INVALID_GLOBAL_WORK_SIZE, "the global size is beyond size_t")
+    require(
+        all(a + b < 1 << bits for a, b in zip(size, offset, strict=True)),
+        S.INVALID_GLOBAL_OFFSET,
+        "the offset takes ids beyond size_t",
+    )
+    local = _local_size(kernel, profile, build.executable, size, call.local)
+    for argument, bound in zip(kernel.signature.arguments, kernel.bound, strict=True):
+        gone = bound.id not in p.objects if isinstance(bound, Mem) else isinstance(bound, tuple) and bound[0].freed_by
+        if gone and isinstance(bound, Mem | tuple):
+            what = (
+                f"{bound.name}, which command {bound.released_by} released"
+                if isinstance(bound, Mem)
+                else f"{bound[0].storage.name}, which command {bound[0].freed_by} freed"
+            )
+            why = f"argument `{argument.name}` of kernel {name} is {what}; an argument holds no reference"
+            raise Refusal(S.INVALID_KERNEL_ARGS, why, rule="use-after-free")
+    local_bytes = kernel.local_bytes
+    room = profile[DeviceInfo.LOCAL_MEM_SIZE]
+    require(
+        local_bytes <= room,
+        S.OUT_OF_RESOURCES,
+        f"kernel {name} needs {local_bytes:,} bytes of local memory, of {room:,}",
+        misuse=p.live or bool(call.status),
+    )
+    declared = tuple(one for one in kernel.declared if not one.freed_by)
+    is_open = not call.local and not kernel.signature.required_size
+    return Request(
+        build, kernel.signature, profile, tuple(kernel.bound), declared, call.dimensions, offset, size, local, is_open
+    )
+
+
+@handles(c.EnqueueNDRangeKernel)
+def launch(p: Platform, call: c.EnqueueNDRangeKernel, queue: Queue) -> Work:
+    kernel = p.get(Kernel, call.kernel, queue.context)
+    key = (
+        kernel,
+        queue,
+        kernel.declared,
+        call.dimensions,
+        *kernel.bound,
+        *(call.size or ()),
+        None,
+        *(call.local or ()),
+        None,
+        *(call.offset or ()),
+    )
+    request = p.launcher.requests.get(key) or p.launcher.remember(key, _request(p, call, queue, kernel))
+    values = bytes(kernel.values)
+    return Work(CommandType.NDRANGE_KERNEL, lambda command: p.launcher.run(command, request, values), request.holds)

@@ -1,0 +1,279 @@
+"""The clGet...Info calls."""
+
+from collections.abc import Callable, Mapping
+from math import prod
+from typing import Any
+
+from clverdict.api import calls as c
+from clverdict.api import constants as k
+from clverdict.api.constants import Status as S
+from clverdict.compiler.ir import types as t
+from clverdict.reference.calls.contexts import check_platform, profile_of
+from clverdict.reference.calls.kernels import executable_of
+from clverdict.reference.calls.programs import binary_of
+from clverdict.reference.objects import Context, Kernel, Mem, Object, Program, Refusal, Sampler, require
+from clverdict.reference.platform import HANDLERS, Platform
+from clverdict.reference.profile import DEVICE_ID
+from clverdict.reference.schedule import Command, Queue
+
+Answers = Mapping[int, bytes | Callable[[], bytes | list[int | bytes]]]
+SPACES = {t.GLOBAL: k.KernelInfo.ARG_ADDRESS_GLOBAL, t.LOCAL: k.KernelInfo.ARG_ADDRESS_LOCAL}
+SPACES |= {t.CONSTANT: k.KernelInfo.ARG_ADDRESS_CONSTANT, t.PRIVATE: k.KernelInfo.ARG_ADDRESS_PRIVATE}
+
+
+def uint(*values: int) -> bytes:
+    return b"".join((value % (1 << 32)).to_bytes(4, "little") for value in values)
+
+
+def ulong(*values: int) -> bytes:
+    return b"".join(value.to_bytes(8, "little") for value in values)
+
+
+def text(value: str | bytes) -> bytes:
+    return (value.encode() if isinstance(value, str) else value) + b"\0"
+
+
+def words(p: Platform, *values: int) -> bytes:
+    return b"".join(value.to_bytes(p.word, "little") for value in values)
+
+
+def _count(found: Object) -> bytes:
+    return uint(found.references or 1)
+
+
+def _listed(properties: list[int] | None) -> list[int]:
+    return [] if properties is None else [*properties, 0]
+
+
+def answers(kind: type[c.Query]) -> Callable[[Callable[[Platform, Any], Answers]], None]:
+    def register(table: Callable[[Platform, Any], Answers]) -> None:
+        def handler(p: Platform, call: Any) -> c.Result:
+            if (entry := table(p, call).get(call.name)) is None:
+                raise Refusal(S.INVALID_VALUE, f"the query {call.name:#x} is unknown", misuse=False)
+            answer = entry if isinstance(entry, bytes) else entry()
+            size = len(answer) * (1 if isinstance(answer, bytes) else p.word)
+            # Room for a text is a guess that may well be too small on another driver.
+            require(
+                not 0 <= call.room < size,
+                S.INVALID_VALUE,
+                f"the answer takes {size} bytes, not {call.room}",
+                misuse=size in (4, 8),
+            )
+            return answer
+
+        HANDLERS[kind] = handler
+
+    return register
+
+
+@answers(c.GetPlatformInfo)
+def _platform(p: Platform, call: c.GetPlatformInfo) -> Answers:
+    check_platform(p, call.platform)
+    return p.profiles[DEVICE_ID].device.info if call.name < k.DeviceInfo.TYPE else {}
+
+
+@answers(c.GetDeviceInfo)
+def _device(p: Platform, call: c.GetDeviceInfo) -> Answers:
+    info = profile_of(p, call.device).device.info
+    return info if call.name >= k.DeviceInfo.TYPE else {}
+
+
+@answers(c.GetContextInfo)
+def _context(p: Platform, call: c.GetContextInfo) -> Answers:
+    context = p.get(Context, call.context)
+    return {
+        k.ContextInfo.REFERENCE_COUNT: _count(context),
+        k.ContextInfo.NUM_DEVICES: uint(len(context.profiles)),
+        k.ContextInfo.DEVICES: words(p, *(profile.id for profile in context.profiles)),
+        k.ContextInfo.PROPERTIES: words(p, *_listed(context.properties)),
+    }
+
+
+@answers(c.GetCommandQueueInfo)
+def _queue(p: Platform, call: c.GetCommandQueueInfo) -> Answers:
+    queue = p.get(Queue, call.queue)
+    require(call.name != k.QueueInfo.SIZE, S.INVALID_COMMAND_QUEUE, "it is no device queue", misuse=False)
+    return {
+        k.QueueInfo.CONTEXT: words(p, queue.context.id),
+        k.QueueInfo.DEVICE: words(p, queue.profile.id),
+        k.QueueInfo.REFERENCE_COUNT: _count(queue),
+        k.QueueInfo.PROPERTIES: ulong(queue.flags),
+        k.QueueInfo.DEVICE_DEFAULT: words(p, 0),
+        k.QueueInfo.PROPERTIES_ARRAY: ulong(*_listed(queue.properties)),
+    }
+
+
+@answers(c.GetMemObjectInfo)
+def _memory(p: Platform, call: c.GetMemObjectInfo) -> Answers:
+    mem = p.get(Mem, call.mem)
+    return {
+        k.MemInfo.TYPE: uint(mem.image.type if mem.image else k.MemType.BUFFER),
+        k.MemInfo.FLAGS: ulong(mem.flags),
+        k.MemInfo.SIZE: words(p, mem.size),
+        k.MemInfo.HOST_PTR: words(p, mem.host_address),
+        k.MemInfo.MAP_COUNT: uint(
+            sum(mapping.owner is mem and not mapping.closing for mapping in mem.storage.mappings)
+        ),
+        k.MemInfo.REFERENCE_COUNT: _count(mem),
+        k.MemInfo.CONTEXT: words(p, mem.context.id),
+        k.MemInfo.ASSOCIATED_MEMOBJECT: words(p, mem.parent.id if mem.parent else 0),
+        k.MemInfo.OFFSET: words(p, mem.start - mem.parent.start if mem.parent else 0),
+        k.MemInfo.USES_SVM_POINTER: uint((mem.parent or mem).in_svm),
+        k.MemInfo.PROPERTIES: ulong(*_listed(mem.properties)),
+    }
+
+
+@answers(c.GetImageInfo)
+def _image(p: Platform, call: c.GetImageInfo) -> Answers:
+    mem = p.get(Mem, call.mem)
+    if not (image := mem.image):
+        raise Refusal(S.INVALID_MEM_OBJECT, f"{mem.name} is no image")
+    solid, flat = image.type == k.MemType.IMAGE3D, image.type >= k.MemType.IMAGE1D
+    slice_pitch = image.host_pitches[1] or (image.row_pitch if flat else image.slice_pitch)
+    return {
+        k.ImageInfo.FORMAT: uint(image.order, image.channel),
+        k.ImageInfo.ELEMENT_SIZE: words(p, image.pixel),
+        k.ImageInfo.ROW_PITCH: words(p, image.host_pitches[0] or image.row_pitch),
+        k.ImageInfo.SLICE_PITCH: words(p, slice_pitch if solid or image.layers else 0),
+        k.ImageInfo.WIDTH: words(p, image.sizes[0]),
+        k.ImageInfo.HEIGHT: words(p, 0 if flat else image.sizes[1]),
+        k.ImageInfo.DEPTH: words(p, image.sizes[2] if solid else 0),
+        k.ImageInfo.ARRAY_SIZE: words(p, image.layers),
+        k.ImageInfo.BUFFER: words(p, mem.parent.id if mem.parent else 0),
+        k.ImageInfo.NUM_MIP_LEVELS: uint(0),
+        k.ImageInfo.NUM_SAMPLES: uint(0),
+    }
+
+
+@answers(c.GetSamplerInfo)
+def _sampler(p: Platform, call: c.GetSamplerInfo) -> Answers:
+    sampler = p.get(Sampler, call.sampler)
+    return {
+        k.SamplerInfo.REFERENCE_COUNT: _count(sampler),
+        k.SamplerInfo.CONTEXT: words(p, sampler.context.id),
+        k.SamplerInfo.NORMALIZED_COORDS: uint(sampler.normalized),
+        k.SamplerInfo.ADDRESSING_MODE: uint(sampler.addressing),
+        k.SamplerInfo.FILTER_MODE: uint(sampler.filter),
+        k.SamplerInfo.PROPERTIES: ulong(*_listed(sampler.properties)),
+    }
+
+
+@answers(c.GetProgramInfo)
+def _program(p: Platform, call: c.GetProgramInfo) -> Answers:
+    program = p.get(Program, call.program)
+    builds = program.builds.values()
+    return {
+        k.ProgramInfo.REFERENCE_COUNT: _count(program),
+        k.ProgramInfo.CONTEXT: words(p, program.context.id),
+        k.ProgramInfo.NUM_DEVICES: uint(len(builds)),
+        k.ProgramInfo.DEVICES: words(p, *program.builds),
+        k.ProgramInfo.SOURCE: text(program.source or b""),
+        k.ProgramInfo.IL: b"",
+        k.ProgramInfo.BINARY_SIZES: lambda: words(p, *(len(binary_of(build)) for build in builds)),
+        k.ProgramInfo.BINARIES: lambda: [*map(binary_of, builds)],
+        k.ProgramInfo.NUM_KERNELS: lambda: words(p, len(executable_of(program).kernel_names)),
+        k.ProgramInfo.KERNEL_NAMES: lambda: text(";".join(executable_of(program).kernel_names)),
+        k.ProgramInfo.SCOPE_GLOBAL_CTORS_PRESENT: uint(0),
+        k.ProgramInfo.SCOPE_GLOBAL_DTORS_PRESENT: uint(0),
+    }
+
+
+@answers(c.GetProgramBuildInfo)
+def _build(p: Platform, call: c.GetProgramBuildInfo) -> Answers:
+    if not (build := p.get(Program, call.program).builds.get(call.device)):
+        raise Refusal(S.INVALID_DEVICE, "that is no device of the program")
+    return {
+        k.ProgramInfo.BUILD_STATUS: uint(build.status),
+        k.ProgramInfo.BUILD_OPTIONS: text(build.options),
+        k.ProgramInfo.BUILD_LOG: text(build.log),
+        k.ProgramInfo.BINARY_TYPE: uint(build.type),
+        k.ProgramInfo.BUILD_GLOBAL_VARIABLE_TOTAL_SIZE: lambda: words(
+            p, build.executable.global_variable_bytes if build.executable else 0
+        ),
+    }
+
+
+@answers(c.GetKernelInfo)
+def _kernel(p: Platform, call: c.GetKernelInfo) -> Answers:
+    kernel = p.get(Kernel, call.kernel)
+    return {
+        k.KernelInfo.FUNCTION_NAME: text(kernel.signature.name),
+        k.KernelInfo.NUM_ARGS: uint(len(kernel.bound)),
+        k.KernelInfo.REFERENCE_COUNT: _count(kernel),
+        k.KernelInfo.CONTEXT: words(p, kernel.context.id),
+        k.KernelInfo.PROGRAM: words(p, kernel.program.id),
+        k.KernelInfo.ATTRIBUTES: text(kernel.signature.attributes),
+    }
+
+
+@answers(c.GetKernelArgInfo)
+def _argument(p: Platform, call: c.GetKernelArgInfo) -> Answers:
+    arguments = p.get(Kernel, call.kernel).signature.arguments
+    require(call.index < len(arguments), S.INVALID_ARG_INDEX, f"there is no argument {call.index}")
+    argument = arguments[call.index]
+    access = ("read_only", "write_only", "read_write", "none").index(argument.access)
+    qualifiers = (1 << bit for bit, word in enumerate(("const", "restrict", "volatile")) if word in argument.qualifiers)
+    return {
+        k.KernelInfo.ARG_ADDRESS_QUALIFIER: uint(SPACES[argument.space]),
+        k.KernelInfo.ARG_ACCESS_QUALIFIER: uint(k.KernelInfo.ARG_ACCESS_READ_ONLY + access),
+        k.KernelInfo.ARG_TYPE_NAME: text(argument.type_name),
+        k.KernelInfo.ARG_TYPE_QUALIFIER: ulong(sum(qualifiers)),
+        k.KernelInfo.ARG_NAME: text(argument.name),
+    }
+
+
+@answers(c.GetKernelWorkGroupInfo)
+def _work_group(p: Platform, call: c.GetKernelWorkGroupInfo) -> Answers:
+    kernel = p.get(Kernel, call.kernel)
+    profile, required = profile_of(p, call.device or DEVICE_ID), kernel.signature.required_size
+    return {
+        k.KernelInfo.WORK_GROUP_SIZE: words(p, profile[k.DeviceInfo.MAX_WORK_GROUP_SIZE]),
+        k.KernelInfo.COMPILE_WORK_GROUP_SIZE: words(p, *(required or (0, 0, 0))),
+        k.KernelInfo.LOCAL_MEM_SIZE: ulong(kernel.local_bytes),
+        k.KernelInfo.PREFERRED_WORK_GROUP_SIZE_MULTIPLE: words(p, profile.sub_group_size),
+        k.KernelInfo.PRIVATE_MEM_SIZE: ulong(0),
+    }
+
+
+@answers(c.GetKernelSubGroupInfo)
+def _sub_group(p: Platform, call: c.GetKernelSubGroupInfo) -> Answers:
+    p.get(Kernel, call.kernel)
+    profile, raw = profile_of(p, call.device or DEVICE_ID), call.input or b""
+    given = [int.from_bytes(raw[at : at + p.word], "little") for at in range(0, len(raw), p.word)]
+    size, most = profile.sub_group_size, profile[k.DeviceInfo.MAX_WORK_GROUP_SIZE]
+    fixed = {
+        k.KernelInfo.MAX_NUM_SUB_GROUPS.value: words(p, max(most // size, 1)),
+        k.KernelInfo.COMPILE_NUM_SUB_GROUPS.value: words(p, 0),
+    }
+    require(call.name in fixed or 1 <= len(given) <= 3, S.INVALID_VALUE, "the input is missing or too long")
+    items, axes = prod(given) % (1 << 31), min(max(call.room // p.word, 1), 3)
+    return fixed | {
+        k.KernelInfo.MAX_SUB_GROUP_SIZE_FOR_NDRANGE: words(p, min(size, items)),
+        k.KernelInfo.SUB_GROUP_COUNT_FOR_NDRANGE: words(p, -(-items // size)),
+        k.KernelInfo.LOCAL_SIZE_FOR_SUB_GROUP_COUNT: words(
+            p, *([items * size, 1, 1] if items * size <= most else [0] * 3)[:axes]
+        ),
+    }
+
+
+@answers(c.GetEventInfo)
+def _event(p: Platform, call: c.GetEventInfo) -> Answers:
+    event = p.get(Command, call.event)
+    if call.name == k.EventInfo.COMMAND_EXECUTION_STATUS and event.status <= k.COMPLETE:
+        p.schedule.see(event)
+    return {
+        k.EventInfo.COMMAND_QUEUE: words(p, event.queue.id if event.queue else 0),
+        k.EventInfo.COMMAND_TYPE: uint(event.type),
+        k.EventInfo.REFERENCE_COUNT: _count(event),
+        k.EventInfo.COMMAND_EXECUTION_STATUS: uint(event.status),
+        k.EventInfo.CONTEXT: words(p, event.context.id),
+    }
+
+
+@answers(c.GetEventProfilingInfo)
+def _profiling(p: Platform, call: c.GetEventProfilingInfo) -> Answers:
+    event = p.get(Command, call.event)
+    timed = event.queue and event.queue.flags & k.QueueFlag.PROFILING_ENABLE and event.status == k.COMPLETE
+    require(timed, S.PROFILING_INFO_NOT_AVAILABLE, "the event has no times", misuse=False)
+    p.schedule.see(event)
+    return {name: ulong(event.times[name >= k.Profiling.END]) for name in k.Profiling}

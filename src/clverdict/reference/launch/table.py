@@ -1,0 +1,202 @@
+"""Builds a launch's table of allocations."""
+
+import re
+import struct
+from dataclasses import dataclass
+from math import prod
+from typing import TYPE_CHECKING
+
+from clverdict.api import formats
+from clverdict.api.constants import MemFlag
+from clverdict.compiler.ir import types as t
+from clverdict.compiler.ir.module import find_variable
+from clverdict.compiler.plan import Memory, Plan, Tier
+from clverdict.compiler.runtime.layout import Allocation, Launch
+from clverdict.reference.launch.request import Request
+from clverdict.reference.objects import Image, Mem, Svm
+from clverdict.reference.pages import Arena
+from clverdict.reference.storage import Storage
+
+if TYPE_CHECKING:
+    from clverdict.reference.platform import Platform
+
+CODES = {"char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I", "long": "q", "ulong": "Q"}
+CODES |= {"half": "e", "float": "f", "double": "d"}
+FULL_CELL_BYTES = 16
+_ALLOCATION = struct.Struct(f"{len(Allocation.FIELDS)}q")
+
+
+def element_of(base_type: str) -> tuple[str, int]:
+    """The `struct` code and the lanes in memory of what a pointer argument points to; no code for a struct."""
+    found = re.fullmatch(r"(?:_Atomic\(|atomic_)?([a-z]+?)(\d*)\)?\*?", base_type.replace("unsigned ", "u"))
+    lanes = int(found[2] or 1) if found else 1
+    return CODES.get(found[1], "") if found else "", lanes + (lanes == 3)
+
+
+def image_fields(image: Image) -> dict[str, int]:
+    components = formats.COMPONENTS[image.order]
+    return dict(zip(("width", "height", "depth"), image.sizes, strict=True)) | {
+        "layers": image.layers,
+        "row_pitch": image.row_pitch,
+        "slice_pitch": image.slice_pitch,
+        "order": image.order,
+        "channel": image.channel,
+        "channel_bytes": formats.CHANNEL_BYTES[image.channel],
+        "channels": len(components),
+        "components": sum(component << 2 * index for index, component in enumerate(components)),
+    }
+
+
+def describe_image(allocation: Allocation, image: Image) -> None:
+    for name, value in image_fields(image).items():
+        setattr(allocation, name, value)
+
+
+@dataclass(eq=False)
+class Entry:
+    memory: Memory
+    allocation: Allocation
+    size: int = 0
+    address: int = 0
+    storage: Storage | None = None
+    start: int = 0
+    mem: Mem | None = None
+    element: int = 0
+
+    @property
+    def name(self) -> str:
+        return f"`{self.memory.name}`" if self.memory.name else self.storage.name if self.storage else "memory"
+
+
+def variable_storage(p: "Platform", request: Request, symbol: str) -> Storage:
+    variables, executable = request.build.variables, request.executable
+    if symbol not in variables:
+        initial, bits = executable.initial_value(symbol), request.profile.target.address_bits
+        name = f"variable {symbol.split(':', 1)[1]}"
+        variables[symbol] = storage = p.new_storage(0, name, len(initial.content), bits, bytes(initial.content))
+        for offset, target in initial.pointers:
+            base = target.name and find_variable(executable.modules, int(symbol.split(":")[0]), target.name)
+            address = (variable_storage(p, request, base).address if base else 0) + target.offset
+            storage.data[offset : offset + bits // 8] = (address % (1 << bits)).to_bytes(bits // 8, "little")
+    return variables[symbol]
+
+
+class Table:
+    def __init__(
+        self, p: "Platform", request: Request, plan: Plan, tier: Tier, arena: Arena, launch: Launch, site_base: int
+    ) -> None:
+        self._p, self._request, self._tier, self._arena, self._launch = p, request, tier, arena, launch
+        self._bits, self._site_base = request.profile.target.address_bits, site_base
+        self._next_address = 1 << (55 if self._bits == 64 else 16)
+        self.per_launch: dict[tuple[Storage, str], int] = {}
+        self.contended: list[tuple[int, int]] = []
+        given = {request.storage_of(index) for index in range(len(request.bound))}
+        declared = [svm for svm in request.declared if svm.storage not in given]
+        memories = [*plan.memories[:-1], *[plan.memories[-1]] * len(declared)]
+        base = arena.take(len(memories) * Allocation.SIZE)
+        launch.allocations, launch.allocation_count = base, len(memories)
+        self.entries = [Entry(memory, Allocation(base + i * Allocation.SIZE)) for i, memory in enumerate(memories)]
+        remaining, reaches = iter(declared), []
+        for entry in self.entries[1:]:
+            fields = self._fields(entry, next(remaining) if entry.memory.kind == "unknown" else None)
+            fields |= {"size": entry.size, "address": entry.address, "undefines": entry.memory.undefines}
+            fields.setdefault("shift", entry.memory.shift)
+            arena.put(entry.allocation, _ALLOCATION.pack(*(fields.get(name, 0) for name in Allocation.FIELDS)))
+            if entry.address and (entry.memory.reachable or tier != "fast"):
+                reaches.append((fields["lowest"], entry.size, int(entry.allocation)))
+        launch.address_count = len(reaches)
+        launch.by_address = arena.holding(struct.pack(f"{len(reaches)}q", *(found for _, _, found in sorted(reaches))))  # type: ignore[assignment]
+
+    def _fields(self, entry: Entry, declared: object) -> dict[str, int]:
+        memory, request = entry.memory, self._request
+        entry.element = memory.element
+        if memory.kind == "argument":
+            argument, bound = request.signature.arguments[memory.argument], request.bound[memory.argument]
+            code, lanes = element_of(argument.base_type)
+            entry.element = struct.calcsize(code) * lanes
+            if argument.kind == "value":
+                return self._scratch(entry, argument.size) | {"data": self._launch.arguments + argument.offset}
+            if isinstance(bound, int):
+                return self._scratch(entry, bound)
+            if isinstance(bound, Mem):
+                entry.mem = bound
+                return self._stored(
+                    entry, bound.storage, bound.start, bound.size, bound.flags, exact=bound.in_svm or bool(bound.parent)
+                )
+            declared = bound and bound[0]
+        if isinstance(declared, Svm):
+            return self._stored(entry, declared.storage, 0, declared.storage.size, declared.flags, exact=True)
+        if memory.kind == "argument":
+            return {}
+        if memory.space in (t.GLOBAL, t.CONSTANT):
+            return self._stored(
+                entry, variable_storage(self._p, request, memory.symbol), 0, memory.size, 0, exact=False
+            )
+        return self._scratch(entry, memory.size)
+
+    def _reach(self, entry: Entry, exact: bool) -> dict[str, int]:
+        gap = 0 if exact else self._p.addresses.gap(self._bits)
+        return {"lowest": entry.address - gap, "highest": entry.address + entry.size + gap}
+
+    def _once(self, storage: Storage, name: str, size: int) -> int:
+        if (storage, name) not in self.per_launch:
+            self.per_launch[storage, name] = self._arena.take(size)
+        return self.per_launch[storage, name]
+
+    def _stored(self, entry: Entry, storage: Storage, start: int, size: int, flags: int, exact: bool) -> dict[str, int]:
+        memory, store, image = entry.memory, storage.store, entry.mem and entry.mem.image
+        entry.storage, entry.start, entry.size, entry.address = storage, start, size, storage.address + start
+        shift = memory.shift
+        if image and not any(memory.argument in group for group in self._request.aliases):
+            shift = image.pixel.bit_length() - 1
+        fields = self._reach(entry, exact) | (image_fields(image) if image else {})
+        fields |= {"data": store.data + start, "undefined": store.undefined + start, "store": store, "start": start}
+        fields |= {
+            "stamps": store.stamps,
+            "shift": shift,
+            "space": t.GLOBAL,
+            "types": store.types + start if memory.typed else 0,
+        }
+        fields["readable"] = 0 if flags & MemFlag.WRITE_ONLY else size
+        fields["writable"] = 0 if flags & MemFlag.READ_ONLY or memory.space == t.CONSTANT else size
+        if self._tier == "fast":
+            return fields | {"cells": storage.cells + 4 * (start >> shift) if memory.tracked else 0}
+        fields |= {"origin": storage.origin, "origins": storage.plane("origins").address + 8 * start}
+        if memory.tracked:
+            cells = (storage.size >> shift) + 1
+            fields["cells"] = self._once(storage, "cells", FULL_CELL_BYTES * cells) + FULL_CELL_BYTES * (start >> shift)
+            fields["locations"] = self._once(storage, "locations", 4 * cells) + 4 * (start >> shift)
+        if self._tier == "judge":
+            fields |= {
+                "slack": storage.plane("slack").address + 8 * start,
+                "forms": storage.plane("forms").address + start,
+            }
+            fields["contended"] = self._once(storage, "contended", storage.size) + start
+            self.contended.append((fields["contended"], size))
+        return fields
+
+    def _scratch(self, entry: Entry, size: int) -> dict[str, int]:
+        memory, take = entry.memory, self._arena.take
+        entry.size, entry.address = size, self._next_address
+        self._next_address += (size >> 12 << 12) + 4 * self._p.addresses.gap(self._bits)
+        fields = self._reach(entry, exact=False) | {"space": memory.space, "readable": size, "writable": size}
+        if memory.on_stack:
+            return fields
+        copies = prod(self._request.local) if memory.per_item else 1
+        total, cells = size * copies, (size >> memory.shift) + 1
+        fields |= {"data": take(total), "undefined": take(total), "stride": size if memory.per_item else 0}
+        fields |= {
+            "types": take(total) if memory.typed else 0,
+            "alive": take(copies) if memory.space == t.PRIVATE else 0,
+        }
+        if memory.tracked:
+            fields |= {
+                "cells": take(cells * (4 if self._tier == "fast" else FULL_CELL_BYTES)),
+                "locations": take(4 * cells),
+            }
+        if self._tier != "fast":
+            fields |= {"origin": self._site_base + memory.site, "origins": take(8 * total)}
+        if self._tier == "judge":
+            fields |= {"slack": take(8 * total), "forms": take(total), "contended": take(size)}
+            self.contended.append((fields["contended"], size))
+        return fields

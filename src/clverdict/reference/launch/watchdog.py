@@ -1,0 +1,56 @@
+"""Stops launches that take too long. Compiled loops look at a flag, and this thread sets it."""
+
+import threading
+import time
+import weakref
+from typing import Literal
+
+from clverdict.compiler.runtime.layout import Launch
+
+PERIOD = 0.02
+Reason = Literal["", "slow", "stuck", "budget"]
+
+
+class Watch:
+    """One launcher's running launch."""
+
+    def __init__(self, timeout: float, deadline: float | None) -> None:
+        self.timeout, self.deadline = timeout, deadline
+        self.running: tuple[Launch, float, float, object] | None = None
+        """The launch; when it began; after how long it is `slow`; and what keeps its memory alive."""
+        self.reason: Reason = ""
+        self._progress: tuple[object, int, float] = (None, 0, 0.0)
+        with _lock:
+            _watches.add(self)
+            if not any(thread.name == __name__ for thread in threading.enumerate()):
+                threading.Thread(target=_patrol, name=__name__, daemon=True).start()
+
+    def look(self, now: float) -> None:
+        if not (running := self.running):
+            return
+        launch, began, patience, _ = running
+        if self._progress[0] is not running or self._progress[1] != launch.group:
+            self._progress = running, launch.group, now
+        reason: Reason = ""
+        if now - began > patience:
+            reason = "slow"
+        elif self.deadline and now > self.deadline:
+            reason = "budget"
+        elif now - self._progress[2] > self.timeout:
+            reason = "stuck"
+        if reason:
+            self.reason, launch.stop = reason, 1
+
+
+_watches: weakref.WeakSet[Watch] = weakref.WeakSet()
+_lock = threading.Lock()
+
+
+def _patrol() -> None:
+    while True:
+        time.sleep(PERIOD)
+        with _lock:
+            watches = list(_watches)
+        for watch in watches:
+            watch.look(time.monotonic())
+        del watches

@@ -1,0 +1,164 @@
+"""Serves one running process: the reference as its OpenCL platform."""
+
+from collections.abc import Callable, Iterable
+from time import monotonic
+
+from clverdict.api import calls as c
+from clverdict.api.constants import COMPLETE, MemFlag, Status
+from clverdict.api.parameters import Data, Record
+from clverdict.api.records import (
+    FORGET,
+    REPEATABLE,
+    WAITING,
+    WANT_SITE,
+    Device,
+    Includes,
+    Opaque,
+    Process,
+    Reply,
+    Resume,
+    Site,
+    SvmWritten,
+    Touched,
+)
+from clverdict.compiler import Unsupported
+from clverdict.findings import Finding
+from clverdict.reference import transfers
+from clverdict.reference.calls import svm
+from clverdict.reference.objects import Kernel, Refusal
+from clverdict.reference.platform import FORKED, Limits, Platform
+from clverdict.reference.profile import own_device
+from clverdict.reference.schedule import Command
+
+POSTABLE = (
+    *(c.SetKernelArg, c.EnqueueNDRangeKernel, c.EnqueueWriteBuffer, c.EnqueueReadBuffer, c.EnqueueCopyBuffer),
+    *(c.EnqueueFillBuffer, c.Flush, c.ReleaseEvent, c.RetainEvent, c.SetKernelArgSVMPointer),
+)
+"""Once one of these has succeeded, a call of the same shape will too, until the platform is reshaped."""
+
+
+class Server:
+    def __init__(self, limits: Limits, like: Device | None, on_build: Callable[[Includes, c.Call], None]) -> None:
+        self.p = Platform(limits, live=True)
+        self.process: Process | None = None
+        self.calls = 0
+        self.declined = ""
+        """Why the last call that was no misuse failed. It may be why the application fails."""
+        self._like, self._on_build = like, on_build
+        self._blocked: dict[int, tuple[c.Call, list[Command], float]] = {}
+        self._svm_versions: dict[int, int] = {}
+        self._contexts = 0
+        self._reported = 0
+
+    def _note(self, record: Record) -> None:
+        p = self.p
+        match record:
+            case Process():
+                self.process, p.word = record, 4 if record.word_bits == 32 else 8
+                p.add_device(own_device(8 * p.word, self._like))
+                if record.inherited:
+                    p.findings.add(Finding(rule="not-judged", message=FORKED))
+            case Includes():
+                p.includes = record
+            case Touched():
+                transfers.note_touched(p, record.number)
+            case SvmWritten():
+                svm.host_wrote(p, record.data)
+            case Site():
+                p.sites[record.number] = record
+            case Opaque():
+                p.findings.add(Finding(rule="not-judged", message=record.reason))
+
+    def _is_repeatable(self, call: c.Call) -> bool:
+        p = self.p
+        if (
+            type(call) not in POSTABLE
+            or getattr(call, "blocking", 0)
+            or p.schedule.open_user_events
+            or self._svm_versions
+        ):
+            return False
+        if type(call) is c.SetKernelArg and type(call.value) is bytes:
+            return p.get(Kernel, call.kernel).signature.arguments[call.index].kind == "value"
+        return not getattr(call, "waits", None) or self._contexts == 1
+
+    def _perform(self, call: c.Call) -> tuple[int, c.Result]:
+        p = self.p
+        try:
+            return Status.SUCCESS, p.perform(call)
+        except Refusal as refusal:
+            if refusal.misuse and not (self.process and self.process.inherited):
+                p.report(call, refusal)
+            elif not isinstance(call, c.Query):
+                self.declined = refusal.why
+            return refusal.status, None
+        except Unsupported as unsupported:
+            p.blame("not-judged", f"cl{type(call).__name__} cannot run on the reference: {unsupported}", call)
+            return Status.OUT_OF_RESOURCES, None
+
+    def _wait(self, call: c.Call, awaited: list[Command], since: float) -> tuple[int, int]:
+        """The status and the flags of a call that blocks."""
+        if self.p.schedule.open_user_events and any(command.status > COMPLETE for command in awaited):
+            if monotonic() - since < self.p.limits.timeout:
+                self._blocked[call.number] = call, awaited, since
+                return Status.SUCCESS, WAITING
+            message = f"cl{type(call).__name__} waited {self.p.limits.timeout:g} s (--timeout) for a user event that nothing sets"
+            self.p.blame("not-judged", message, call)
+            return Status.OUT_OF_RESOURCES, 0
+        status = Status.SUCCESS
+        for command in awaited:
+            self.p.schedule.see(command)
+            if command.status < 0 and not isinstance(call, c.Finish):
+                status = Status.EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST
+        return status, 0
+
+    def _reply(self, status: int, result: c.Result, flags: int, observed: bool) -> Reply:
+        p, schedule = self.p, self.p.schedule
+        reply = Reply(status, result, flags, [], [], b"", schedule.due)
+        if schedule.due:
+            schedule.due, observed = [], True
+            for number, _ in reply.callbacks:
+                if event := p.watched.pop(number, None):
+                    schedule.see(event)
+        for command in [command for command in schedule.transfers.values() if command.is_seen] if observed else ():
+            reply.settled.append((command.id, command.received.contents.data if command.received else None))
+            del schedule.transfers[command.id]
+            command.received = None
+        for one in p.addresses.live if self._svm_versions else ():
+            if self._svm_versions.get(one.storage.number, one.storage.version) != one.storage.version:
+                self._svm_versions[one.storage.number] = one.storage.version
+                reply.svm.append(Data(bytes(one.storage.data), one.storage.address))
+        if p.launcher.printed:
+            reply.printed = b"".join(printout.text for _, printout in p.launcher.printed)
+            p.launcher.printed.clear()
+        if p.reshaped:
+            p.reshaped, reply.flags = False, reply.flags | FORGET
+        if len(p.findings) > self._reported:
+            self._reported, reply.flags = len(p.findings), reply.flags | WANT_SITE
+        return reply
+
+    def serve(self, records: Iterable[Record | None], reply: Callable[[Reply], None]) -> None:
+        p = self.p
+        for record in records:
+            if isinstance(record, c.Call):
+                if record.overlapped:  # on the wire this marks a call that was posted
+                    self._perform(record)
+                    continue
+                self.calls += 1
+                if record.role == "BUILD" or type(record) is c.CreateProgramWithSource:
+                    self._on_build(p.includes, record)
+                status, result = self._perform(record)
+                flags, observed = 0, record.role == "OBSERVE" or bool(p.awaited)
+                if p.awaited:
+                    (status, flags), p.awaited = self._wait(record, p.awaited, monotonic()), []
+                elif not status and self._is_repeatable(record):
+                    flags = REPEATABLE
+                elif not status and isinstance(record, c.SVMAlloc) and record.flags & MemFlag.SVM_FINE_GRAIN_BUFFER:
+                    self._svm_versions[record.number] = 0
+                self._contexts += record.makes == "context"
+                reply(self._reply(status, result, flags, observed))
+            elif isinstance(record, Resume):
+                status, flags = self._wait(*self._blocked.pop(record.number))
+                reply(self._reply(status, None, flags, True))
+            elif record is not None:
+                self._note(record)

@@ -1,0 +1,174 @@
+"""The objects of the API."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from clverdict.api.constants import BinaryType, MemType, Status
+from clverdict.compiler.program import Executable, Signature, Unit
+from clverdict.reference.box import Box
+from clverdict.reference.profile import Profile
+from clverdict.reference.storage import Storage
+
+
+class Refusal(Exception):
+    """A call fails. It is `misuse` unless a correct program may well get this answer."""
+
+    def __init__(self, status: int, why: str, misuse: bool = True, rule: str = "invalid-call") -> None:
+        self.status, self.why, self.misuse, self.rule = status, why, misuse, rule
+
+
+def require(test: object, status: int, why: str, misuse: bool = True) -> None:
+    if not test:
+        raise Refusal(status, why, misuse)
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Object:
+    NOUN: ClassVar[str]
+    INVALID: ClassVar[int]
+
+    id: int
+    references: int = 1
+    """The application's."""
+    holds: int = 0
+    """By other objects and by commands."""
+    held: tuple["Object", ...] = ()
+    destructors: tuple[int, ...] = ()
+    released_by: int = 0
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Context(Object):
+    NOUN, INVALID = "context", Status.INVALID_CONTEXT
+    profiles: list[Profile]
+    properties: list[int] | None
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Owned(Object):
+    context: Context
+
+
+@dataclass(eq=False, slots=True)
+class Image:
+    type: int
+    order: int
+    channel: int
+    pixel: int
+    sizes: list[int]
+    """Along its three coordinates; an array's layers lie along the last one that it uses."""
+    row_pitch: int
+    slice_pitch: int
+    """The distances along the second and the third coordinate."""
+    host_pitches: tuple[int, int] = (0, 0)
+
+    @property
+    def layers(self) -> int:
+        return {MemType.IMAGE1D_ARRAY.value: self.sizes[1], MemType.IMAGE2D_ARRAY.value: self.sizes[2]}.get(
+            self.type, 0
+        )
+
+    def box(self, origin: list[int], region: list[int]) -> Box:
+        start = origin[0] * self.pixel + origin[1] * self.row_pitch + origin[2] * self.slice_pitch
+        return Box(start, region[0] * self.pixel, region[1], region[2], self.row_pitch, self.slice_pitch)
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Mem(Owned):
+    NOUN, INVALID = "memory object", Status.INVALID_MEM_OBJECT
+    storage: Storage
+    start: int = 0
+    size: int
+    flags: int
+    """With what it inherits from its parent."""
+    given_flags: int
+    host_address: int = 0
+    parent: "Mem | None" = None
+    image: Image | None = None
+    properties: list[int] | None = None
+    in_svm: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{'image' if self.image else 'sub-buffer' if self.parent else 'buffer'} #{self.id}"
+
+    @property
+    def whole(self) -> Box:
+        return Box(self.start, self.size)
+
+
+@dataclass(eq=False, slots=True)
+class Svm:
+    context: Context
+    storage: Storage
+    flags: int
+    freed_by: int = 0
+
+
+@dataclass(eq=False, slots=True)
+class Mapping:
+    """An open mapping. It stays on its storage until the unmap command runs."""
+
+    number: int
+    address: int
+    box: Box
+    extent: Box
+    """What counts as mapped: the whole memory object, or for SVM the box."""
+    writes: bool
+    owner: Mem | None
+    active: bool = False
+    closing: bool = False
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Sampler(Owned):
+    NOUN, INVALID = "sampler", Status.INVALID_SAMPLER
+    normalized: int
+    addressing: int
+    filter: int
+    properties: list[int] | None
+
+
+@dataclass(eq=False, slots=True)
+class Build:
+    """A program as built for one device."""
+
+    status: int = -1
+    type: int = BinaryType.NONE
+    options: bytes = b""
+    log: str = ""
+    units: list[Unit] = field(default_factory=list)
+    executable: Executable | None = None
+    variables: dict[str, Storage] = field(default_factory=dict)
+    spoiled: bool = False
+    """A launch was left out, so its variables may hold anything."""
+    lenient: str = ""
+    """Why a driver may refuse it although we do not."""
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Program(Owned):
+    NOUN, INVALID = "program", Status.INVALID_PROGRAM
+    source: bytes | None
+    builds: dict[int, Build]
+    kernels: int = 0
+
+
+Bound = Mem | int | tuple[Svm, int] | None
+"""A kernel argument that is memory: an object; a size of local memory; SVM and an offset; or NULL."""
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Kernel(Owned):
+    NOUN, INVALID = "kernel", Status.INVALID_KERNEL
+    program: Program
+    signature: Signature
+    bound: list[Bound]
+    values: bytearray
+    unset: set[int]
+    samplers: dict[int, Sampler] = field(default_factory=dict)
+    declared: tuple[Svm, ...] = ()
+
+    @property
+    def local_bytes(self) -> int:
+        return self.signature.local_bytes + sum(bound for bound in self.bound if isinstance(bound, int))

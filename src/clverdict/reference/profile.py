@@ -1,0 +1,187 @@
+"""The device that the reference presents: its own, or one that a trace recorded."""
+
+import struct
+from functools import cached_property
+
+from clverdict import __version__
+from clverdict.api.constants import DeviceInfo as D
+from clverdict.api.constants import DeviceType, PlatformInfo
+from clverdict.api.parameters import FIRST_DEVICE_ID
+from clverdict.api.records import Device
+from clverdict.compiler.target import Target
+from clverdict.trace import devices
+
+PLATFORM_ID, DEVICE_ID = FIRST_DEVICE_ID, FIRST_DEVICE_ID + 1
+NAME = "clverdict reference"
+SUB_GROUP_SIZE = 32
+EXTENSIONS = [
+    f"cl_khr_{name}"
+    for name in (
+        "icd byte_addressable_store global_int32_base_atomics global_int32_extended_atomics local_int32_base_atomics "
+        "local_int32_extended_atomics int64_base_atomics int64_extended_atomics fp64 fp16 3d_image_writes "
+        "depth_images image2d_from_buffer subgroups"
+    ).split()
+]
+FEATURES = [
+    f"__opencl_c_{name}"
+    for name in (
+        "fp64 int64 images 3d_image_writes read_write_images generic_address_space program_scope_global_variables "
+        "atomic_order_acq_rel atomic_order_seq_cst atomic_scope_device atomic_scope_all_devices subgroups "
+        "work_group_collective_functions"
+    ).split()
+]
+LIMITS = (
+    *(D.TYPE, D.MAX_COMPUTE_UNITS, D.MAX_WORK_GROUP_SIZE, D.MAX_MEM_ALLOC_SIZE, D.GLOBAL_MEM_SIZE, D.LOCAL_MEM_SIZE),
+    *(D.MAX_CONSTANT_BUFFER_SIZE, D.MAX_CONSTANT_ARGS, D.MEM_BASE_ADDR_ALIGN, D.MAX_PARAMETER_SIZE, D.IMAGE_SUPPORT),
+    *(D.IMAGE2D_MAX_WIDTH, D.IMAGE2D_MAX_HEIGHT, D.IMAGE3D_MAX_WIDTH, D.IMAGE3D_MAX_HEIGHT, D.IMAGE3D_MAX_DEPTH),
+    *(D.IMAGE_MAX_BUFFER_SIZE, D.IMAGE_MAX_ARRAY_SIZE, D.MAX_READ_IMAGE_ARGS, D.MAX_WRITE_IMAGE_ARGS, D.MAX_SAMPLERS),
+    D.PREFERRED_WORK_GROUP_SIZE_MULTIPLE,
+)
+"""What `--like` takes from another device, besides the work-item sizes and the sub-group size."""
+MAX_GROUP_ITEMS = 1 << 16
+_NAME_VERSION = struct.Struct("<I64s")
+
+
+def version(major: int, minor: int) -> int:
+    return major << 22 | minor << 12
+
+
+def versioned(names: list[str], number: int) -> bytes:
+    return b"".join(_NAME_VERSION.pack(number, name.encode()) for name in names)
+
+
+def own_device(word_bits: int, like: Device | None = None) -> Device:
+    """It looks like a GPU, since some applications pass over CPU devices and small ones."""
+    word, gib = word_bits // 8, 1 << 30
+    texts: dict[int, str] = {
+        PlatformInfo.PROFILE: "FULL_PROFILE",
+        PlatformInfo.VERSION: f"OpenCL 3.0 clverdict {__version__}",
+        PlatformInfo.NAME: "clverdict",
+        PlatformInfo.VENDOR: "clverdict",
+        PlatformInfo.EXTENSIONS: "cl_khr_icd",
+        PlatformInfo.ICD_SUFFIX_KHR: "CLV",
+        D.NAME: NAME,
+        D.VENDOR: "clverdict",
+        D.DRIVER_VERSION: __version__,
+        D.PROFILE: "FULL_PROFILE",
+        D.VERSION: "OpenCL 3.0 clverdict",
+        D.OPENCL_C_VERSION: "OpenCL C 1.2 clverdict",
+        D.EXTENSIONS: " ".join(EXTENSIONS),
+        D.BUILT_IN_KERNELS: "",
+        D.IL_VERSION: "",
+        D.LATEST_CONFORMANCE_VERSION_PASSED: "v0000-01-01-00",
+    }
+    # fmt: off
+    uints: dict[int, int] = {
+        PlatformInfo.NUMERIC_VERSION: version(3, 0), D.NUMERIC_VERSION: version(3, 0), D.VENDOR_ID: 0,
+        D.MAX_COMPUTE_UNITS: 8, D.MAX_WORK_ITEM_DIMENSIONS: 3, D.MAX_CLOCK_FREQUENCY: 1000, D.ADDRESS_BITS: word_bits,
+        D.MAX_READ_IMAGE_ARGS: 128, D.MAX_WRITE_IMAGE_ARGS: 64, D.MAX_READ_WRITE_IMAGE_ARGS: 64, D.MAX_SAMPLERS: 32,
+        D.MEM_BASE_ADDR_ALIGN: 1024, D.MIN_DATA_TYPE_ALIGN_SIZE: 128, D.GLOBAL_MEM_CACHE_TYPE: 2,
+        D.GLOBAL_MEM_CACHELINE_SIZE: 64, D.MAX_CONSTANT_ARGS: 16, D.MAX_NUM_SUB_GROUPS: 1024 // SUB_GROUP_SIZE,
+        **dict.fromkeys((
+            *range(D.PREFERRED_VECTOR_WIDTH_CHAR, D.PREFERRED_VECTOR_WIDTH_DOUBLE + 1), D.PREFERRED_VECTOR_WIDTH_HALF,
+            *range(D.NATIVE_VECTOR_WIDTH_CHAR, D.NATIVE_VECTOR_WIDTH_HALF + 1), D.IMAGE_SUPPORT, D.LOCAL_MEM_TYPE,
+            D.ENDIAN_LITTLE, D.AVAILABLE, D.COMPILER_AVAILABLE, D.LINKER_AVAILABLE, D.REFERENCE_COUNT,
+            D.PREFERRED_INTEROP_USER_SYNC, D.IMAGE_PITCH_ALIGNMENT, D.IMAGE_BASE_ADDRESS_ALIGNMENT,
+            D.NON_UNIFORM_WORK_GROUP_SUPPORT, D.WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT,
+            D.GENERIC_ADDRESS_SPACE_SUPPORT), 1),
+        **dict.fromkeys((
+            D.ERROR_CORRECTION_SUPPORT, D.HOST_UNIFIED_MEMORY, D.PARTITION_MAX_SUB_DEVICES, D.PIPE_SUPPORT,
+            *range(D.QUEUE_ON_DEVICE_PREFERRED_SIZE, D.MAX_ON_DEVICE_EVENTS + 1),
+            *range(D.MAX_PIPE_ARGS, D.PREFERRED_LOCAL_ATOMIC_ALIGNMENT + 1),
+            D.SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS), 0),
+    }
+    longs: dict[int, int] = {
+        PlatformInfo.HOST_TIMER_RESOLUTION: 1, D.TYPE: DeviceType.GPU, D.MAX_MEM_ALLOC_SIZE: gib * word // 4,
+        D.GLOBAL_MEM_SIZE: gib * word // 2, D.SINGLE_FP_CONFIG: 0xBF, D.DOUBLE_FP_CONFIG: 0x3F, D.HALF_FP_CONFIG: 0x3F,
+        D.GLOBAL_MEM_CACHE_SIZE: 1 << 20, D.MAX_CONSTANT_BUFFER_SIZE: 1 << 20, D.LOCAL_MEM_SIZE: 1 << 16,
+        D.EXECUTION_CAPABILITIES: 1, D.QUEUE_ON_HOST_PROPERTIES: 3, D.QUEUE_ON_DEVICE_PROPERTIES: 0,
+        D.PARTITION_AFFINITY_DOMAIN: 0, D.SVM_CAPABILITIES: 3, D.ATOMIC_MEMORY_CAPABILITIES: 0x77,
+        D.ATOMIC_FENCE_CAPABILITIES: 0x7F, D.DEVICE_ENQUEUE_CAPABILITIES: 0,
+    }
+    words: dict[int, int] = {
+        D.MAX_WORK_GROUP_SIZE: 1024, D.IMAGE2D_MAX_WIDTH: 16384, D.IMAGE2D_MAX_HEIGHT: 16384, D.IMAGE3D_MAX_WIDTH: 2048,
+        D.IMAGE3D_MAX_HEIGHT: 2048, D.IMAGE3D_MAX_DEPTH: 2048, D.IMAGE_MAX_BUFFER_SIZE: 1 << 27,
+        D.IMAGE_MAX_ARRAY_SIZE: 2048, D.MAX_PARAMETER_SIZE: 4096, D.PROFILING_TIMER_RESOLUTION: 1,
+        D.PLATFORM: PLATFORM_ID, D.PARENT_DEVICE: 0, D.PARTITION_PROPERTIES: 0, D.PARTITION_TYPE: 0,
+        D.PRINTF_BUFFER_SIZE: 1 << 22, D.MAX_GLOBAL_VARIABLE_SIZE: 1 << 26,
+        D.GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE: 1 << 26, D.PREFERRED_WORK_GROUP_SIZE_MULTIPLE: SUB_GROUP_SIZE,
+    }
+    # fmt: on
+    info = {name: text.encode() + b"\0" for name, text in texts.items()}
+    for size, numbers in ((4, uints), (8, longs), (word, words)):
+        info |= {name: number.to_bytes(size, "little") for name, number in numbers.items()}
+    info |= {
+        PlatformInfo.EXTENSIONS_WITH_VERSION: versioned(["cl_khr_icd"], version(1, 0)),
+        D.EXTENSIONS_WITH_VERSION: versioned(EXTENSIONS, version(1, 0)),
+        D.OPENCL_C_FEATURES: versioned(FEATURES, version(3, 0)),
+        D.OPENCL_C_ALL_VERSIONS: b"".join(
+            versioned(["OpenCL C"], version(*v)) for v in ((1, 0), (1, 1), (1, 2), (3, 0))
+        ),
+        D.ILS_WITH_VERSION: b"",
+        D.BUILT_IN_KERNELS_WITH_VERSION: b"",
+    }
+    item_sizes = [1024] * 3
+    if like:
+        other = Profile(like)
+        for name in (name for name in LIMITS if like.info.get(name)):
+            info[name] = min(other[name], (1 << 8 * len(info[name])) - 1).to_bytes(len(info[name]), "little")
+        item_sizes = other.item_sizes
+        info[D.MAX_NUM_SUB_GROUPS] = max(other[D.MAX_WORK_GROUP_SIZE] // other.sub_group_size, 1).to_bytes(4, "little")
+        info[D.PREFERRED_WORK_GROUP_SIZE_MULTIPLE] = other.sub_group_size.to_bytes(word, "little")
+    info[D.MAX_WORK_ITEM_SIZES] = b"".join(size.to_bytes(word, "little") for size in item_sizes)
+    return Device(DEVICE_ID, b"", {int(name): answer for name, answer in info.items()})
+
+
+class Profile:
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.id = device.id
+        self.label = devices.label(device)
+
+    def __getitem__(self, name: int) -> int:
+        return devices.number(self.device, name)
+
+    @cached_property
+    def item_sizes(self) -> list[int]:
+        raw, count = self.device.info.get(D.MAX_WORK_ITEM_SIZES, b""), max(self[D.MAX_WORK_ITEM_DIMENSIONS], 3)
+        size = len(raw) // count
+        return [int.from_bytes(raw[axis * size : (axis + 1) * size], "little") for axis in range(3)]
+
+    @cached_property
+    def sub_group_size(self) -> int:
+        """No query gives it for a device; the preferred multiple of the group size is it on GPUs."""
+        multiple = self[D.PREFERRED_WORK_GROUP_SIZE_MULTIPLE]
+        return multiple if 1 <= multiple <= 128 else SUB_GROUP_SIZE
+
+    def _versioned(self, name: int) -> list[tuple[int, str]]:
+        raw = self.device.info.get(name, b"")
+        entries = _NAME_VERSION.iter_unpack(raw[: len(raw) - len(raw) % _NAME_VERSION.size])
+        return [(number, text.split(b"\0")[0].decode(errors="replace")) for number, text in entries]
+
+    def _version_in(self, name: int) -> int:
+        words = devices.text(self.device, name).split()
+        found = next((word for word in words if word[:3:2].isdigit() and word[1:2] == "."), "1.2")
+        return 100 * int(found[0]) + 10 * int(found[2:3] or 0)
+
+    @cached_property
+    def target(self) -> Target:
+        stated = [
+            100 * (number >> 22) + 10 * (number >> 12 & 1023) for number, _ in self._versioned(D.OPENCL_C_ALL_VERSIONS)
+        ]
+        older = [each for each in (100, 110, 120, 200) if each <= self._version_in(D.OPENCL_C_VERSION)]
+        configs = {16: D.HALF_FP_CONFIG, 32: D.SINGLE_FP_CONFIG, 64: D.DOUBLE_FP_CONFIG}
+
+        def plain(names: list[str]) -> tuple[str, ...]:
+            return tuple(sorted({name for name in names if name.isascii() and name.isidentifier()}))
+
+        return Target(
+            address_bits=32 if self[D.ADDRESS_BITS] == 32 else 64,
+            version=self._version_in(D.VERSION),
+            languages=tuple(sorted({*stated, *older})),
+            extensions=plain(devices.text(self.device, D.EXTENSIONS).split()),
+            features=plain([name for _, name in self._versioned(D.OPENCL_C_FEATURES)]),
+            images=bool(self[D.IMAGE_SUPPORT]),
+            denormals=tuple(bits for bits, config in configs.items() if self[config] & 1),
+            embedded=devices.text(self.device, D.PROFILE) == "EMBEDDED_PROFILE",
+        )

@@ -1,0 +1,172 @@
+"""The bytes behind buffers, images, SVM and program-scope variables, with their shadows."""
+
+import ctypes
+from collections import deque
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from clverdict.compiler.runtime.layout import PAGE_SHIFT, STORAGE_ORIGIN, Store
+from clverdict.reference.box import Box
+from clverdict.reference.pages import LARGE, Pages
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from clverdict.reference.schedule import Command
+
+PLANES = {"origins": "q", "slack": "d", "forms": "B"}
+"""The shadows that only the full tier has, with the type of the item that each keeps for a byte."""
+ATTRIBUTED_BYTES = 16 << 20
+"""A copy of more unwritten bytes than this does not remember where they came from."""
+_DEFINED, _HAS_ORIGINS = (Store.FIELDS[name][0] // 8 for name in ("defined_up_to", "has_origins"))
+
+
+@dataclass(slots=True)
+class Contents:
+    """A box of a storage at one moment, packed. A shadow that is None is all zero."""
+
+    data: bytes
+    undefined: "NDArray[Any] | None" = None
+    slack: "NDArray[Any] | None" = None
+    forms: "NDArray[Any] | None" = None
+    origins: "NDArray[Any] | None" = None
+    spoiled: bool = False
+
+    def _shadows(self) -> "tuple[NDArray[Any] | None, ...]":
+        return self.undefined, self.slack, self.forms, self.origins
+
+    def part(self, start: int, size: int) -> "Contents":
+        undefined, slack, forms, origins = (None if x is None else x[start : start + size] for x in self._shadows())
+        return Contents(self.data[start : start + size], undefined, slack, forms, origins, self.spoiled)
+
+    def repeated(self, count: int) -> "Contents":
+        undefined, slack, forms, origins = (
+            None if x is None else x[None].repeat(count, 0).ravel() for x in self._shadows()
+        )
+        return Contents(self.data * count, undefined, slack, forms, origins, self.spoiled)
+
+
+class Storage:
+    def __init__(self, number: int, name: str, size: int, address: int, content: bytes | None = None) -> None:
+        self.number, self.name, self.size, self.address = number, name, size, address
+        self.spoiled = False
+        """A program's fault, or work that we skipped, may have changed it, so a driver's bytes prove nothing."""
+        self.version = 0
+        self.writers: deque[tuple[Command, Box]] = deque(maxlen=32)
+        self.history: dict[object, dict[tuple[Box, bool], Command]] = {}
+        self.mappings: list[Any] = []
+        self.launches: set[object] = set()
+        """The keys of the prepared launches that hold it."""
+        self.planes: dict[str, Pages] = {}
+        # The odd multiple of a cache line keeps the planes from sharing cache sets.
+        step, table = -(-size // 128) * 128 + 320, -(-4 * ((size >> PAGE_SHIFT) + 1) // 64) * 64
+        self._pages = pages = Pages(128 + 2 * table + 9 * step)
+        self._words, self._first = pages.view[: Store.SIZE].cast("q"), 128 + 2 * table
+        self._step = step
+        self.data, self.undefined = (pages.view[self._first + i * step :][:size] for i in range(2))
+        self.store = store = Store(pages.address)
+        first = pages.address + self._first
+        fields = {"size": size, "stamps": store + 128, "dirty": store + 128 + table}
+        fields |= {
+            plane: first + i * step
+            for i, plane in enumerate(("data", "undefined", "saved_data", "saved_undefined", "types"))
+        }
+        for field, value in fields.items():
+            self._words[Store.FIELDS[field][0] // 8] = value
+        self.cells = first + 5 * step
+        if content is None:
+            ctypes.memset(first + step, 255, size)
+        else:
+            self.data[: len(content)] = content
+            self._words[_DEFINED] = size
+
+    @property
+    def whole(self) -> Box:
+        return Box(0, self.size)
+
+    @property
+    def origin(self) -> int:
+        return STORAGE_ORIGIN | self.number & STORAGE_ORIGIN - 1
+
+    def plane(self, name: str) -> Pages:
+        if name not in self.planes:
+            self.planes[name] = Pages(self.size * (1 if PLANES[name] == "B" else 8))
+        return self.planes[name]
+
+    def shadow(self, name: str, box: Box) -> "NDArray[Any]":
+        return box.over(self.undefined) if name == "undefined" else box.over(self.plane(name).view, PLANES[name])
+
+    def forget_ticks(self) -> None:
+        self._pages.clear(self._first + 5 * self._step, 4 * self._step)
+
+    def trim(self) -> None:
+        """Gives back the memory of shadows that say nothing."""
+        if self.size >= LARGE and self._words[_DEFINED] == self.size:
+            self._pages.clear(self._first + self._step, self.size)
+            self._pages.clear(self._first + 3 * self._step, self.size)
+
+    def is_defined(self, box: Box) -> bool:
+        """Surely so; it may be although this says no."""
+        return box.end <= self._words[_DEFINED]
+
+    @property
+    def has_origins(self) -> bool:
+        return bool(self._words[_HAS_ORIGINS])
+
+    @property
+    def has_slack(self) -> bool:
+        return "slack" in self.planes and bool(self.shadow("slack", self.whole).any())
+
+    def read(self, box: Box) -> bytes:
+        return bytes(self.data[box.start : box.end]) if box.is_solid else box.over(self.data).tobytes()
+
+    def contents(self, box: Box) -> Contents:
+        found = Contents(self.read(box), spoiled=self.spoiled)
+        if not self.is_defined(box) and (undefined := self.shadow("undefined", box)).any():
+            found.undefined = undefined.flatten()
+            found.origins = self.shadow("origins", box).flatten() if self.has_origins else None
+        if "slack" in self.planes and (slack := self.shadow("slack", box)).any():
+            found.slack, found.forms = slack.flatten(), self.shadow("forms", box).flatten()
+        return found
+
+    def write(self, box: Box, data: bytes) -> None:
+        start, size, defined = box.start, len(data), self._words[_DEFINED]
+        if box.end - start == size:
+            self.data[start : start + size] = data
+            if defined < start + size:
+                self._pages.clear(self._first + self._step + start, size)
+                self._words[_DEFINED] = start + size if defined >= start else defined
+        else:
+            box.over(self.data)[...] = Box(0, *box[1:4], box.width, box.width * box.rows).over(memoryview(data))
+            self.shadow("undefined", box)[...] = 0
+        if "slack" in self.planes:
+            self.shadow("slack", box)[...] = 0
+        self.spoiled &= size < self.size
+
+    def put(self, box: Box, contents: Contents, source: "Storage | None" = None) -> None:
+        self.write(box, contents.data)
+        self.spoiled |= contents.spoiled
+        shape = (box.slices, box.rows, box.width)
+        if contents.undefined is not None:
+            self.shadow("undefined", box)[...] = contents.undefined.reshape(shape)
+            self._words[_DEFINED] = min(self._words[_DEFINED], box.start)
+            if contents.origins is not None or self.has_origins or box.size <= ATTRIBUTED_BYTES:
+                origins = self.shadow("origins", box)
+                origins[...] = 0 if contents.origins is None else contents.origins.reshape(shape)
+                origins[origins == 0] = (source or self).origin
+                self._words[_HAS_ORIGINS] = 1
+        if contents.slack is not None and contents.forms is not None:
+            self.shadow("slack", box)[...] = contents.slack.reshape(shape)
+            self.shadow("forms", box)[...] = contents.forms.reshape(shape)
+
+    def undefine(self, box: Box) -> None:
+        self.shadow("undefined", box)[...] = 255
+        self._words[_DEFINED] = min(self._words[_DEFINED], box.start)
+        if self.has_origins:
+            self.shadow("origins", box)[...] = 0
+
+    def spoil(self) -> None:
+        """Its contents are unknown, which is no reason to call them unwritten."""
+        self.spoiled = True
+        self._pages.clear(self._first + self._step, self.size)
+        self._words[_DEFINED] = self.size

@@ -1,0 +1,1 @@
+"""Presentation: text, HTML, SARIF and JUnit."""

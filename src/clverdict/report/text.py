@@ -1,0 +1,101 @@
+"""Findings as a compiler prints errors."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator, Sequence
+from typing import TextIO
+
+from clverdict.findings import RULES, Finding, Place, Report, Verdict
+
+COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36", "margin": "34", "strong": "1"}
+COLOURS |= {"clean": "1;32", "program-fault": "1;31", "driver-fault": "1;35", "inconclusive": "1;33"}
+MEANINGS: dict[Verdict, str] = {
+    "clean": "no fault found",
+    "program-fault": "the program breaks a rule",
+    "driver-fault": "the program is valid, and the driver is wrong",
+    "inconclusive": "something could not be judged",
+}
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+MAX_LINE = 160
+
+
+def printable(text: str) -> str:
+    """A trace's text must not steer the terminal."""
+    return CONTROL.sub("\N{REPLACEMENT CHARACTER}", text.encode(errors="replace").decode())
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+
+
+class Terminal:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._interactive = stream.isatty() and os.environ.get("TERM") != "dumb"
+        self._colour = self._interactive and not os.environ.get("NO_COLOR")
+        self._status_shown = False
+
+    def paint(self, text: str, role: str) -> str:
+        return f"\x1b[{COLOURS[role]}m{text}\x1b[0m" if self._colour else text
+
+    def progress(self, message: str) -> None:
+        """One line that each message replaces. A pipe gets none of it."""
+        if self._interactive and (message or self._status_shown):
+            self._stream.write("\r\x1b[K" + printable(message)[: shutil.get_terminal_size().columns - 1])
+            self._stream.flush()
+            self._status_shown = bool(message)
+
+    def write(self, *lines: str) -> None:
+        self.progress("")
+        self._stream.write("".join(line + "\n" for line in lines))
+        self._stream.flush()
+
+    def _excerpt(self, place: Place, kernel: str | None, severity: str) -> Iterator[str]:
+        where = f"{place.file}:{place.line}" if place.file else f"kernel {kernel}, line {place.line}"
+        yield f"  {self.paint('-->', 'margin')} {printable(where)}" + (
+            f" ({place.label})" if place.host or not place.text else ""
+        )
+        if place.text:
+            start = max(place.column - MAX_LINE // 2, 0) if len(place.text) > MAX_LINE else 0
+            text = printable(place.text[start : start + MAX_LINE])
+            yield f"{self.paint(f'{place.line:5} |', 'margin')} {text.expandtabs(4)}"
+            if not place.host:
+                indent = " " * len(text[: max(place.column - 1 - start, 0)].expandtabs(4))
+                yield f"{self.paint('      |', 'margin')} {indent}{self.paint(f'^ {printable(place.label)}'.rstrip(), severity)}"
+
+    def lines_of(self, finding: Finding) -> Iterator[str]:
+        count = f" ({finding.count:,} times)" if finding.count > 1 else ""
+        heading = self.paint(f"{finding.severity}[{finding.rule}]", finding.severity)
+        yield f"{heading}: {self.paint(printable(finding.message), 'strong')}{count}"
+        for place in finding.places:
+            yield from self._excerpt(place, finding.kernel, finding.severity)
+        yield from (f"    {printable(line)}" for line in finding.details)
+        brief = finding.rule == "leak" or finding.blame == "nobody"
+        notes = {"driver": finding.driver} | (
+            {} if brief else {"rule": finding.spec, "fix": finding.fix if finding.blame == "program" else ""}
+        )
+        yield from (f"  {self.paint('=', 'margin')} {name}: {printable(text)}" for name, text in notes.items() if text)
+
+    def report(self, report: Report) -> None:
+        for finding in report.findings:
+            self.write(*self.lines_of(finding), "")
+        if len(report.drivers) > 1:
+            named = len({row.trace for row in report.drivers}) > 1
+            rows = [(*[row.trace][:named], row.driver, row.verdict, row.summary) for row in report.drivers]
+            self.write(*map(printable, table([(*["trace"][:named], "driver", "verdict", ""), *rows])), "")
+        verdict = report.verdict
+        on = f" on {printable(report.drivers[0].driver)}" if len(report.drivers) == 1 and verdict == "clean" else ""
+        self.write(f"verdict: {self.paint(verdict, verdict)} ({MEANINGS[verdict]}{on})")
+        if report.trace and verdict.endswith("fault"):
+            self.write(f"next: clverdict reduce {shlex.quote(report.trace)} -o report")
+        elif report.trace:
+            self.write(f"trace: {report.trace}")
+
+    def explain(self, name: str) -> None:
+        rule = RULES[name]
+        whose = {"program": "the program's fault", "driver": "the driver's fault", "nobody": "nobody's fault"}
+        parts = (rule.summary, rule.edges, rule.fix and f"Fix: {rule.fix}", rule.spec and f"Specification: {rule.spec}")
+        self.write(f"{self.paint(name, 'strong')}: {whose[rule.blame]}", *(f"\n{part}" for part in parts if part))

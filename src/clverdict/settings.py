@@ -1,0 +1,42 @@
+"""The settings that the commands share, and their place in `pyproject.toml`."""
+
+import tomllib
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct, field
+
+from clverdict.errors import UserError
+
+
+class Settings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True):
+    timeout: float = 30.0
+    """Seconds without progress after which a work-group or a driver's call is taken not to end."""
+    budget: float | None = None
+    """Seconds that the reference may spend on judging."""
+    like: str | None = None
+    """A trace or a driver whose limits the reference takes on."""
+    suppressions: list[str] = field(default_factory=list)
+    kernels: list[str] = field(default_factory=list)
+    """Patterns for the kernels to report on; empty for all."""
+    max_findings: int | None = 100
+
+    def __post_init__(self) -> None:
+        if self.timeout <= 0 or (self.budget or 0) < 0 or (self.max_findings is not None and self.max_findings < 1):
+            raise ValueError("timeout and max-findings must be positive, and budget not negative")
+
+
+def load(start: Path) -> Settings:
+    """From `[tool.clverdict]` of the nearest `pyproject.toml`. Its paths count from that file."""
+    path = next((found for folder in (start, *start.parents) if (found := folder / "pyproject.toml").is_file()), None)
+    if not path:
+        return Settings()
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {}).get("clverdict", {})
+        settings = msgspec.convert(table, Settings)
+    except (ValueError, msgspec.ValidationError) as error:
+        raise UserError(f"{path}: {error}") from None
+    settings.suppressions = [str(path.parent / name) for name in settings.suppressions]
+    if settings.like and (path.parent / settings.like).is_file():
+        settings.like = str(path.parent / settings.like)
+    return settings
