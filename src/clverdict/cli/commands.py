@@ -92,6 +92,25 @@ def judge(options: Namespace) -> int:
 
 
 @_command
+def reduce(options: Namespace) -> int:
+    from clverdict.jobs.reduction import reduce
+
+    errors = Terminal(sys.stderr)
+    report = reduce(
+        options.trace,
+        options.output,
+        options.on,
+        _settings(options),
+        options.seconds,
+        options.rename,
+        errors.progress,
+        options.add_to,
+    )
+    errors.progress("")
+    return _present(options, Terminal(sys.stdout), report)
+
+
+@_command
 def record(options: Namespace) -> int:
     from clverdict.jobs.capture import record
     from clverdict.trace import file

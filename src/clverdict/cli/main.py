@@ -105,9 +105,9 @@ def parser() -> argparse.ArgumentParser:
         "--for",
         dest="seconds",
         type=float,
-        default=540,
+        default=480,
         metavar="SECONDS",
-        help="stop shrinking after this long (default 540)",
+        help="stop shrinking after this long (default 480)",
     )
     reduce.add_argument("--rename", action="store_true", help="replace the kernel's identifiers")
     for sub in (replay, show, reduce):

@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Callable
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,6 +13,8 @@ import msgspec
 from xxhash import xxh3_64_digest, xxh3_128_hexdigest
 
 T = TypeVar("T")
+LIMIT = 512 << 20
+_unkept: set[str] = set()
 
 
 def folder() -> Path:
@@ -35,6 +38,21 @@ def _path(key: object) -> Path:
     return folder() / digest(_compiler_version(), key)
 
 
+def keep_no_programs() -> None:
+    """For a process that compiles thousands of programs, once each."""
+    _unkept.update(("ir", "kernel"))
+
+
+def _evict() -> None:
+    entries = sorted(
+        ((entry.stat(), entry.path) for entry in os.scandir(folder()) if entry.is_file()),
+        key=lambda one: -one[0].st_atime,
+    )
+    for total, (_, path) in zip(accumulate(stat.st_size for stat, _ in entries), entries, strict=True):
+        if total > LIMIT:
+            os.unlink(path)
+
+
 def is_cached(key: object) -> bool:
     return _path(key).exists()
 
@@ -47,10 +65,14 @@ def cached(key: object, kind: type[T], make: Callable[[], T]) -> T:
         if xxh3_64_digest(stored[8:]) == stored[:8]:
             return msgspec.msgpack.decode(stored[8:], type=kind)
     value = make()
+    if isinstance(key, tuple) and key[0] in _unkept:
+        return value
     packed = msgspec.msgpack.encode(value)
     with contextlib.suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
             Path(scratch, "entry").write_bytes(xxh3_64_digest(packed) + packed)
             Path(scratch, "entry").replace(path)
+        if path.name.startswith("00"):  # now and then
+            _evict()
     return value

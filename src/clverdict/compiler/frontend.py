@@ -9,6 +9,7 @@ import os
 import re
 import subprocess
 import tempfile
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -50,7 +51,7 @@ def _clang(source: Source, target: Target, scratch: Path, action: list[str]) -> 
     spec = importlib.util.find_spec("ziglang")
     if not spec or not spec.origin:
         raise ModuleNotFoundError("ziglang", name="ziglang")
-    Path(scratch, "prelude.h").write_text(prelude(target, options, language))
+    Path(scratch, "prelude.h").write_text(prelude(target, options, language, conditions_only="-E" in action))
     features = [name for name in target.features if language >= 300]
     extensions = [
         name
@@ -62,7 +63,7 @@ def _clang(source: Source, target: Target, scratch: Path, action: list[str]) -> 
         *(str(Path(spec.origin).with_name("zig")), "clang", "-cc1", "-x", "cl", "-fdeclare-opencl-builtins"),
         *("-triple", f"spir{'64' if target.address_bits == 64 else ''}-unknown-unknown", "-nostdsysteminc"),
         *("-nobuiltininc", f"-cl-std=CL{language // 100}.{language // 10 % 10}", "-ferror-limit", "20"),
-        "-cl-ext=-all" + "".join(f",+{name}" for name in (*extensions, *features)),
+        "-cl-ext=-all,+__cl_clang_variadic_functions" + "".join(f",+{name}" for name in (*extensions, *features)),
         *(f"-Wno-error={name}" for name in LENIENT),
         *(options.flags & {"-cl-single-precision-constant", "-w", "-Werror"}),
         *(
@@ -100,6 +101,7 @@ def _sealed(source: Source, target: Target, action: list[str]) -> Output:
     return Output(None if done.returncode else done.stdout.decode(errors="replace"), log)
 
 
+@lru_cache(maxsize=8)
 def compile_source(source: Source, target: Target) -> Output:
     """Unoptimised IR that still has `nsw`, the types of accesses, lifetimes and lines."""
     action = ["-cl-kernel-arg-info", "-O1", "-disable-llvm-passes", "-debug-info-kind=line-tables-only", "-emit-llvm"]
@@ -107,6 +109,11 @@ def compile_source(source: Source, target: Target) -> Output:
     key = (source.text, source.directory if source.files else "", source.files, options.macros, options.folders)
     key_rest = (options.language, sorted(options.flags), target)
     return cached(("ir", key, key_rest), Output, lambda: _sealed(source, target, [*action, "-fno-builtin"]))
+
+
+def preprocess(source: Source, target: Target) -> str | None:
+    """The source with its includes, macros and comments resolved. OpenCL's own constants keep their names."""
+    return _sealed(source, target, ["-E", "-P"]).ir
 
 
 def is_strictly_valid(source: Source, target: Target) -> bool:

@@ -81,7 +81,9 @@ typedef unsigned char uchar; typedef unsigned short ushort; typedef unsigned int
 typedef __SIZE_TYPE__ size_t; typedef __PTRDIFF_TYPE__ ptrdiff_t;
 typedef __INTPTR_TYPE__ intptr_t; typedef __UINTPTR_TYPE__ uintptr_t;
 typedef uint cl_mem_fence_flags;
+#pragma OPENCL EXTENSION __cl_clang_variadic_functions : enable
 int printf(__constant const char *format, ...);
+#pragma OPENCL EXTENSION __cl_clang_variadic_functions : disable
 """
 _ATOMIC_TYPES = f"""
 typedef enum memory_order {{ memory_order_relaxed = {RELAXED}, memory_order_acquire = {ACQUIRE},
@@ -96,8 +98,8 @@ _ALWAYS_IN_2_0 = (
 )
 
 
-def _lines(target: Target, options: Options, language: int) -> Iterator[str]:
-    present = {"double": "cl_khr_fp64" in target.extensions, "half": "cl_khr_fp16" in target.extensions}
+def _conditions(target: Target, options: Options, language: int) -> Iterator[str]:
+    """The macros that describe the device."""
     flags = [*target.extensions, *(target.features if language >= 300 else ())]
     flags += [f"__opencl_c_{name}" for name in _ALWAYS_IN_2_0.split() if language == 200]
     if language >= 200 and {"cl_khr_subgroups", "__opencl_c_subgroups"} & {*flags} or "cl_intel_subgroups" in flags:
@@ -108,8 +110,12 @@ def _lines(target: Target, options: Options, language: int) -> Iterator[str]:
     flags += ["__FAST_RELAXED_MATH__"] * ("-cl-fast-relaxed-math" in options.flags)
     yield from (f"#ifndef {flag}\n#define {flag} 1\n#endif" for flag in flags)
     yield f"#define __OPENCL_VERSION__ {target.version}"
+
+
+def _definitions(target: Target, language: int) -> Iterator[str]:
+    present = {"double": "cl_khr_fp64" in target.extensions, "half": "cl_khr_fp16" in target.extensions}
     yield _TYPES
-    if language >= 200 or "__opencl_subgroup_builtins" in flags:
+    if language >= 200 or "cl_intel_subgroups" in target.extensions:
         yield _ATOMIC_TYPES
     yield from (f"#pragma OPENCL EXTENSION cl_khr_fp{bits} : enable" for bits in (16, 64))
     macros = dict(_MACROS)
@@ -128,5 +134,6 @@ def _lines(target: Target, options: Options, language: int) -> Iterator[str]:
     yield "#pragma OPENCL EXTENSION cl_khr_fp16 : disable"
 
 
-def prelude(target: Target, options: Options, language: int) -> str:
-    return "#pragma clang system_header\n" + "\n".join(_lines(target, options, language)) + "\n"
+def prelude(target: Target, options: Options, language: int, conditions_only: bool = False) -> str:
+    lines = (*_conditions(target, options, language), *(() if conditions_only else _definitions(target, language)))
+    return "#pragma clang system_header\n" + "\n".join(lines) + "\n"

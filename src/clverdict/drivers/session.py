@@ -65,7 +65,13 @@ class Session:
         environment = self.environment() | (variables or {})
         try:
             self.child = subprocess.Popen(
-                command, env=environment, stdin=stdin, stderr=stderr, cwd=cwd, close_fds=False
+                command,
+                env=environment,
+                stdin=stdin,
+                stderr=stderr,
+                cwd=cwd,
+                close_fds=False,
+                process_group=None if stdin is None else 0,
             )
         except OSError as error:
             raise UserError(f"cannot run {command[0]}: {error.strerror}") from None

@@ -109,6 +109,9 @@ class Report(Struct):
     app_status: int | None = None
     trace: str | None = None
     """Where the recording was kept."""
+    bundle: str | None = None
+    triggers: list[str] = field(default_factory=list)
+    workarounds: list[str] = field(default_factory=list)
 
     @property
     def verdict(self) -> Verdict:
@@ -120,4 +123,6 @@ class Report(Struct):
             del finding["source"], finding["comparison"]
         whole = {"format": 1, "verdict": self.verdict, "findings": findings, "drivers": self.drivers}
         whole |= {"app_status": self.app_status, "trace": self.trace}
+        if self.bundle:
+            whole |= {"bundle": self.bundle, "triggers": self.triggers, "workarounds": self.workarounds}
         return msgspec.json.format(msgspec.json.encode(whole)) + b"\n"

@@ -5,7 +5,7 @@ A quick audit only asks whether the driver's bytes equal ours. A careful one tra
 
 import signal
 from collections.abc import Iterator, Set
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
@@ -34,8 +34,18 @@ from clverdict.trace.legacy import modern
 
 if TYPE_CHECKING:
     from clverdict.judge.choices import Chooser
+    from clverdict.judge.compare import Mask
 
 CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT, signal.SIGTRAP)
+
+
+class Evidence(NamedTuple):
+    """Where wrong bytes showed."""
+
+    command: Command
+    seen: Received
+    actual: bytes
+    wrong: "Mask"
 
 
 class _Stop(Exception):
@@ -78,10 +88,13 @@ class Audit:
         self.accusation: Finding | None = None
         """Not yet weighed against replays and warnings."""
         self.culprit: Command | None = None
+        self.evidence: Evidence | None = None
         self.loose_ends: set[str] = set()
         """What could make a recording differ from its replay through no fault of the driver's."""
         self.results: dict[int, int] = {}
         """A hash of what each read or map gave the application."""
+        self.received: list[int] = []
+        """Where nothing is compared: a hash of each result that the reference gives."""
         self._unfinished: c.Call | None = None
         self._latest: c.Call | None = None
         self._awaiting: dict[int, list[Command]] = {}
@@ -283,6 +296,7 @@ class Audit:
                 raise _Stop
             poisoned = self.process.replayed and bool(command.host) and bool(getattr(command.call, "blocking", 0))
             finding, culprit = self._seen.finding(command, seen, actual, wrong, is_snapshot, poisoned)
+            self.evidence = Evidence(command, seen, actual, wrong)
             self._accuse(finding, culprit.call, culprit)
         if current and (self._chooser or expected.spoiled) and not self.p.wild:
             self._seen.adopt(seen.storage, seen.box, expected, actual)
@@ -376,6 +390,8 @@ class Audit:
             self._record(record)
         if p.schedule.transfers and call and (call.role == "OBSERVE" or getattr(call, "blocking", 0)):
             for command in [command for command in p.schedule.transfers.values() if command.is_seen]:
+                if not self._compares and command.received:
+                    self.received.append(xxh3_64_intdigest(command.received.contents.data))
                 command.received = None
                 del p.schedule.transfers[command.id]
 

@@ -33,7 +33,7 @@ class Ruling:
     findings: list[Finding] = field(default_factory=list)
 
 
-def _explanation(audit: Audit, accusation: Finding) -> str:
+def explanation(audit: Audit, accusation: Finding) -> str:
     """What else than the driver could be behind an accusation."""
     for warning in audit.findings:
         if warning.severity == "warning" and warning.rule in EXPLAINING_WARNINGS and accusation.rule != "build-failure":
@@ -97,7 +97,7 @@ class Court:
             ]
             audit.p.sites = own.p.sites
         if accusation := audit.accusation:
-            if other := _explanation(audit, accusation) or (own and _explanation(own, accusation)):
+            if other := explanation(audit, accusation) or (own and explanation(own, accusation)):
                 accusation = _undecided(
                     accusation, f"it may also follow from {other}" if other.startswith("the warn") else other
                 )

@@ -86,6 +86,12 @@ class Terminal:
             named = len({row.trace for row in report.drivers}) > 1
             rows = [(*[row.trace][:named], row.driver, row.verdict, row.summary) for row in report.drivers]
             self.write(*map(printable, table([(*["trace"][:named], "driver", "verdict", ""), *rows])), "")
+        if report.bundle:
+            self.write(
+                *(f"trigger: {printable(one)}" for one in report.triggers),
+                *(f"workaround: {one}" for one in report.workarounds),
+            )
+            self.write(f"report: {os.path.join(report.bundle, 'report.md')}")
         verdict = report.verdict
         on = f" on {printable(report.drivers[0].driver)}" if len(report.drivers) == 1 and verdict == "clean" else ""
         self.write(f"verdict: {self.paint(verdict, verdict)} ({MEANINGS[verdict]}{on})")

@@ -1,0 +1,76 @@
+"""`reduce`: shrinks a trace's first fault into a bundle."""
+
+from pathlib import Path
+from time import monotonic
+
+from clverdict.drivers import discovery
+from clverdict.drivers.discovery import Driver
+from clverdict.drivers.replay import Replay
+from clverdict.errors import UserError
+from clverdict.findings import Finding, Report, Row
+from clverdict.jobs import REFERENCE, Progress, silent
+from clverdict.judge.trial import Court, Ruling
+from clverdict.reduce.reducer import Reducer, reduce_fault
+from clverdict.reduce.search import workers
+from clverdict.settings import Settings
+from clverdict.trace import Stream, file
+
+DEFAULT_SECONDS = 480.0
+
+
+def _ruling(court: Court, stream: Stream, on: str | None) -> tuple[Ruling, Driver | None]:
+    if not on or on == REFERENCE:
+        return court.judge(stream), None
+    driver = discovery.find(on)
+    with court.replayed(stream, driver, Replay(timeout=court.timeout)) as again:
+        return court.judge(again, driver), driver
+
+
+def _guilty(ruling: Ruling, finding: Finding) -> Driver:
+    devices = (profile.device for profile in ruling.audit.p.profiles.values() if profile.label == finding.driver)
+    if driver := discovery.same_as(next(devices), ruling.audit.process.word_bits):
+        return driver
+    raise UserError(
+        f"shrinking needs the driver at fault, and {finding.driver} is not installed here; name it with --on"
+    )
+
+
+def reduce(
+    trace: Path,
+    folder: Path,
+    on: str | None = None,
+    settings: Settings | None = None,
+    seconds: float = DEFAULT_SECONDS,
+    rename: bool = False,
+    progress: Progress = silent,
+    add_to: Path | None = None,
+) -> Report:
+    """Writes the bundle for the first fault. If there is none, it writes nothing and returns the trace's verdict."""
+    timeout, began, found = (settings or Settings()).timeout, monotonic(), list[Finding]()
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file, and the bundle needs a folder")
+    for stream in file.read(trace):
+        ruling, driver = _ruling(Court(timeout, None, progress), stream, on)
+        found += ruling.findings
+        faults = [one for one in ruling.findings if one.severity == "error" and one.blame != "nobody"]
+        if not faults:
+            continue
+        first = min(faults, key=lambda one: one.command or 0)
+        driver = (driver or _guilty(ruling, first)) if first.blame == "driver" else None
+        others = [devices[0] for devices in discovery.working()] if driver else []
+        with workers() as pool:
+            reducer = Reducer(stream, ruling, first, driver, pool, timeout, progress)
+            dossier = reduce_fault(reducer, folder, seconds - (monotonic() - began), rename, others)
+        if add_to and driver:
+            from clverdict.jobs import listing
+
+            listing.enter(add_to, dossier, driver, others, folder)
+        rows = [Row("", driver.label, "driver-fault", dossier.finding.rule), *dossier.others] if driver else []
+        return Report(
+            [dossier.finding],
+            rows,
+            bundle=str(folder),
+            triggers=dossier.triggers or [],
+            workarounds=dossier.workarounds or [],
+        )
+    return Report(found)

@@ -1,0 +1,185 @@
+"""A case: the calls of one thread, with no results. It is what gets shrunk, generated and written out."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from math import prod
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec.structs import replace as _replace
+
+from clverdict.api import calls as c
+from clverdict.api import formats
+from clverdict.api.parameters import FIRST_DEVICE_ID, Data, Record, parameters
+from clverdict.api.records import Device, Includes, Process, Touched
+from clverdict.drivers.script import Script, image_region
+from clverdict.trace import Stream
+from clverdict.trace.legacy import modern
+
+Case = list[Record]
+R = TypeVar("R", bound=Record)
+DEVICE = FIRST_DEVICE_ID
+NEUTRAL_ADDRESS = 0x10000040
+"""Host memory that is special in no way."""
+
+
+def replace(record: R, **changes: Any) -> R:
+    return _replace(record, **changes)
+
+
+def calls_of(case: Case, kind: type[R]) -> Iterator[tuple[int, R]]:
+    return ((index, record) for index, record in enumerate(case) if isinstance(record, kind))
+
+
+def changed(case: Case, index: int, **changes: Any) -> Case:
+    return [*case[:index], replace(case[index], **changes), *case[index + 1 :]]
+
+
+def named_ids(record: Record) -> Iterator[int]:
+    """The objects that a call needs, without the events that it only waits for."""
+    for name, kind in parameters(type(record)).items():
+        value = getattr(record, name)
+        if kind.kind in ("HANDLE", "ARGUMENT") and isinstance(value, int):
+            yield value
+        elif kind.kind == "HANDLES" and name != "waits":
+            yield from value or ()
+        elif kind.kind == "SHAPE" and value:
+            yield value[-1]
+    if isinstance(record, Touched):
+        yield record.number
+
+
+def with_ids(record: R, rename: Callable[[int], int]) -> R:
+    changes: dict[str, Any] = {}
+    for name, kind in parameters(type(record)).items():
+        value = getattr(record, name)
+        if kind.kind in ("HANDLE", "ARGUMENT") and isinstance(value, int):
+            changes[name] = rename(value)
+        elif kind.kind == "HANDLES" and value:
+            changes[name] = list(dict.fromkeys(map(rename, value)))
+        elif kind.kind == "SHAPE" and value:
+            changes[name] = [*value[:-1], rename(value[-1])]
+    if isinstance(record, Touched):
+        changes["number"] = rename(record.number)
+    return replace(record, **changes)
+
+
+def renumbered(case: Case) -> Case:
+    """Numbers the calls from 1, and makes every device the one device."""
+    numbers: dict[int, int] = {}
+    result: Case = []
+    for record in case:
+        record = with_ids(record, lambda old: DEVICE if old >= FIRST_DEVICE_ID else numbers.get(old, old))
+        if isinstance(record, c.Call):
+            numbers[record.number or -2] = count = len(result) + 1
+            record = replace(record, number=count)
+        result.append(record)
+    return result
+
+
+def from_stream(stream: Stream) -> Case:
+    """Callbacks become waits, binaries become their source, and queries go. Included files stay, as records."""
+    kept: dict[int, list[Record]] = {}
+    pending: list[Record] = []
+
+    def watched() -> Iterator[Record]:
+        for record in stream:
+            if isinstance(record, Touched) or (isinstance(record, Includes) and record.files):
+                pending.append(record)
+            elif isinstance(record, c.Call) and record.number and pending:
+                kept[record.number] = [*pending]
+                pending.clear()
+            if not isinstance(record, Includes):  # so that the options stay as they were
+                yield record
+
+    case: Case = []
+    with tempfile.TemporaryDirectory(prefix="clverdict-") as folder:
+        for record in Script(Path(folder)).calls(watched()):
+            if isinstance(record, c.Call) and not isinstance(record, c.Query):
+                case += kept.pop(record.number, [])
+                case.append(replace(record, status=0, overlapped=False))
+            elif not isinstance(record, c.Call):
+                case.append(record)
+    return case
+
+
+def as_stream(case: Case, device: Device, word_bits: int) -> list[Record]:
+    """As if it had run on this device and every call had succeeded."""
+    return [Process(word_bits), replace(device, id=DEVICE), *case]
+
+
+def without(case: Case, unwanted: Callable[[int, Record], bool]) -> Case:
+    """Drops these records, and those that need them."""
+    alive, addresses, result = {0, DEVICE, -1}, set[int](), list[Record]()
+    for index, record in enumerate(case):
+        host = record.host.address if isinstance(record, c.EnqueueUnmapMemObject | c.EnqueueSVMUnmap) else None
+        if unwanted(index, record) or not alive.issuperset(named_ids(record)) or (host and host not in addresses):
+            continue
+        if isinstance(record, c.Enqueue) and record.waits and not alive.issuperset(record.waits):
+            record = replace(record, waits=[event for event in record.waits if event in alive])
+        if isinstance(record, c.Call):
+            alive.add(record.number)
+            addresses.add(
+                record.address
+                if isinstance(record, c.EnqueueSVMMap)
+                else record.result
+                if isinstance(record.result, int)
+                else 0
+            )
+        result.append(record)
+    return result
+
+
+def pattern(size: int, code: str = "B") -> bytes:
+    """Data in which neighbours differ and nothing is zero: element i is 1 + i % 199."""
+    import numpy as np
+
+    count = -(-size // np.dtype(code).itemsize)
+    return (1 + np.arange(count) % 199).astype(code).tobytes()[:size]
+
+
+def pixel_sizes(case: Case) -> dict[int, int]:
+    images = (modern(call) for _, call in calls_of(case, c.Create))
+    return {
+        call.number: formats.pixel_bytes(*call.format)
+        for call in images
+        if isinstance(call, c.CreateImageWithProperties) and call.format
+    }
+
+
+def data_size(record: Record, case: Sequence[Record]) -> int | None:
+    """How many bytes its host data must have."""
+    call = modern(record) if isinstance(record, c.Call) else record
+    if isinstance(call, c.CreateImageWithProperties) and call.format and call.shape:
+        return prod(image_region(call.shape)) * formats.pixel_bytes(*call.format)
+    if isinstance(call, c.EnqueueUnmapMemObject | c.EnqueueSVMUnmap):
+        maps = (
+            one
+            for one in reversed(case)
+            if isinstance(one, c.EnqueueMapBuffer | c.EnqueueMapImage | c.EnqueueSVMMap) and one.number < call.number
+        )
+        opened = next((one for one in maps if getattr(one, "address", one.result) == call.host.address), None)
+        return opened and data_size(opened, case)
+    if region := getattr(call, "region", None):
+        return int(prod(region)) * (
+            pixel_sizes(list(case)).get(getattr(call, "mem", 0), 1) if "Image" in type(call).__name__ else 1
+        )
+    size = getattr(call, "size", None)
+    return size if isinstance(size, int) else None
+
+
+def data_fields(record: Record) -> Iterator[tuple[str, Data]]:
+    for name, kind in parameters(type(record)).items():
+        if kind.kind in ("INITIAL", "SOURCE", "TARGET", "MAPPED"):
+            yield name, getattr(record, name)
+
+
+def refitted(case: Case) -> Case:
+    """After a change of sizes: cuts host data short, or replaces it by a pattern where it must grow."""
+    result = list(case)
+    for index, record in enumerate(case):
+        for name, data in data_fields(record):
+            if data.content is not None and (size := data_size(record, case)) is not None and size != len(data.content):
+                content = data.content[:size] if size < len(data.content) else pattern(size)
+                result[index] = replace(record, **{name: Data(content, data.address)})
+    return result

@@ -1,0 +1,53 @@
+"""Says whether a case still shows the fault. For a driver's fault it must also be free of the program's."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from clverdict.api.parameters import Record
+from clverdict.api.records import Device
+from clverdict.drivers.discovery import Driver
+from clverdict.drivers.replay import Replay
+from clverdict.judge.audit import Audit
+from clverdict.judge.trial import EXPLAINING_WARNINGS, explanation
+from clverdict.reduce.case import Case, as_stream
+from clverdict.reference.platform import Limits
+
+Answer = Literal["invalid", "passes", "fails"]
+REFERENCE_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Oracle:
+    rule: str
+    device: Device
+    """The one that the case must be valid on, besides the driver's own."""
+    word_bits: int
+    driver: Driver | None = None
+    """None for a program's fault."""
+    timeout: float = 30.0
+    tries: int = 1
+    reference_seconds: float = REFERENCE_SECONDS
+
+    def on_reference(self, case: Case) -> Audit:
+        return Audit(as_stream(case, self.device, self.word_bits), Limits(self.reference_seconds))
+
+    def on_driver(self, case: Case) -> tuple[list[Record], Audit]:
+        assert self.driver
+        records = Replay(timeout=self.timeout).collect(case, self.driver)
+        audit = Audit(records, Limits(self.timeout))
+        return records, Audit(records, Limits(self.timeout), careful=True) if audit.differs else audit
+
+    def __call__(self, case: Case) -> Answer:
+        findings = self.on_reference(case).findings
+        errors = {finding.rule for finding in findings if finding.severity == "error"}
+        if not self.driver:
+            return "fails" if errors == {self.rule} else "invalid" if errors else "passes"
+        if errors or any(finding.rule in EXPLAINING_WARNINGS for finding in findings):
+            return "invalid"
+        for _ in range(self.tries):
+            audit = self.on_driver(case)[1]
+            if audit.accusation and audit.accusation.rule == self.rule and not explanation(audit, audit.accusation):
+                return "invalid" if any(finding.severity == "error" for finding in audit.findings) else "fails"
+            if audit.accusation or any(finding.severity == "error" for finding in audit.findings):
+                return "invalid"
+        return "passes"
