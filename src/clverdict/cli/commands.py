@@ -111,6 +111,43 @@ def reduce(options: Namespace) -> int:
 
 
 @_command
+def probe(options: Namespace) -> int:
+    from clverdict.jobs import probing
+
+    _settings(options)
+    plan = probing.Plan(
+        options.on,
+        options.seconds,
+        options.seed,
+        options.family,
+        options.output,
+        options.cluster,
+        options.timeout or probing.TIMEOUT,
+        options.add_to,
+    )
+    if options.emit:
+        print(f"wrote {len(probing.emit(plan, options.emit))} traces to {options.emit}")
+        return _write(options, Report())
+    errors = Terminal(sys.stderr)
+    report = probing.probe(plan, errors.progress)
+    errors.progress("")
+    return _present(options, Terminal(sys.stdout), report)
+
+
+@_command
+def gate(options: Namespace) -> int:
+    if options.header:
+        from clverdict.faultlist import header
+        from clverdict.faultlist.gate import entries
+
+        options.header.write_text(header.write(entries(options.lists)))
+        return 0
+    from clverdict.jobs.gating import gate
+
+    return _present(options, Terminal(sys.stdout), gate(options.on, options.lists, options.feature, options.test))
+
+
+@_command
 def record(options: Namespace) -> int:
     from clverdict.jobs.capture import record
     from clverdict.trace import file
@@ -151,7 +188,7 @@ def show(options: Namespace) -> int:
 
 @_command
 def drivers(options: Namespace) -> int:
-    from clverdict.drivers import discovery
+    from clverdict.drivers import discovery, installed
 
     rows = [("reference", "clverdict's own checking platform", "")]
     for number, found in enumerate(discovery.working()):
@@ -164,7 +201,7 @@ def drivers(options: Namespace) -> int:
             for one in found
         ]
     Terminal(sys.stdout).write(*map(printable, table(rows)))
-    if broken := len(discovery.libraries()) - len(discovery.working()):
+    if broken := len(installed.libraries()) - len(discovery.working()):
         print(f"{broken} more installed, but not working; `clverdict doctor` says why", file=sys.stderr)
     return 0
 

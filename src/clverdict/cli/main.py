@@ -17,7 +17,7 @@ DRIVER_HELP = (
 EPILOGUE = (
     """exit status: 0 clean, 1 program-fault, 2 a wrong call or our own failure, 3 driver-fault, 4 inconclusive"""
 )
-FULL_INSTALL = ("llvmlite", "ziglang", "numpy", "elftools", "tree_sitter", "tree_sitter_c")
+FULL_INSTALL = ("llvmlite", "ziglang", "numpy", "elftools", "tree_sitter", "tree_sitter_c", "clang_format", "tomlkit")
 
 
 def _outputs(parser: argparse.ArgumentParser, pages: bool = True) -> None:

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from clverdict.cache import cached
 from clverdict.compiler import Unsupported
-from clverdict.compiler.cache import cached
 from clverdict.compiler.prelude import prelude
 from clverdict.compiler.target import Options, Target
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from clverdict.cache import cached
 from clverdict.compiler import Unsupported
-from clverdict.compiler.cache import cached
 from clverdict.compiler.subset import Library, symbol
 
 _lock = threading.RLock()
@@ -35,7 +35,7 @@ def _machine(level: int) -> Any:
     name, features = processor()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     return target.create_target_machine(
-        cpu=name, features=features, opt=level, reloc="pic", codemodel="small", jit=True
+        cpu=name, features=features, opt=level, reloc="static", codemodel="large", jit=True
     )
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from clverdict.compiler import builtins, jit
 from clverdict.compiler.builtins.groups import fences_local
-from clverdict.compiler.plan import Liberties
 from clverdict.compiler.emit.builder import METADATA
 from clverdict.compiler.emit.emitter import Analysis, Emitter
 from clverdict.compiler.emit.fast import FastEmitter
@@ -16,7 +15,7 @@ from clverdict.compiler.ir.model import Root
 from clverdict.compiler.ir.module import Module
 from clverdict.compiler.ir.provenance import Provenance, may_race
 from clverdict.compiler.ir.simplify import simplify
-from clverdict.compiler.plan import Memory, Plan, Variant
+from clverdict.compiler.plan import Liberties, Memory, Plan, Variant
 from clverdict.compiler.runtime import schedule, undo
 from clverdict.compiler.runtime.layout import ATOMIC_WRITE, READ
 from clverdict.compiler.subset import Function, Library

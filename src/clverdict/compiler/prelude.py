@@ -102,7 +102,7 @@ def _conditions(target: Target, options: Options, language: int) -> Iterator[str
     """The macros that describe the device."""
     flags = [*target.extensions, *(target.features if language >= 300 else ())]
     flags += [f"__opencl_c_{name}" for name in _ALWAYS_IN_2_0.split() if language == 200]
-    if language >= 200 and {"cl_khr_subgroups", "__opencl_c_subgroups"} & {*flags} or "cl_intel_subgroups" in flags:
+    if (language >= 200 and {"cl_khr_subgroups", "__opencl_c_subgroups"} & {*flags}) or "cl_intel_subgroups" in flags:
         flags.append("__opencl_subgroup_builtins")
     if "__opencl_c_generic_address_space" not in flags:
         flags.append("__opencl_c_named_address_space_builtins")

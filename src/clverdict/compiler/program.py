@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from clverdict.cache import cached, digest, is_cached
 from clverdict.compiler import Unsupported
-from clverdict.compiler.cache import cached, digest, is_cached
 from clverdict.compiler.frontend import Source, language_of
 from clverdict.compiler.ir import types as t
 from clverdict.compiler.ir.module import Definition, Initial, Module

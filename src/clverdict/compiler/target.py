@@ -39,10 +39,26 @@ class Options(Struct, frozen=True):
 
 
 FLAGS = frozenset(
-    "-cl-single-precision-constant -cl-denorms-are-zero -cl-fp32-correctly-rounded-divide-sqrt -cl-opt-disable "
-    "-cl-strict-aliasing -cl-uniform-work-group-size -cl-no-subgroup-ifp -cl-mad-enable -cl-no-signed-zeros "
-    "-cl-unsafe-math-optimizations -cl-finite-math-only -cl-fast-relaxed-math -w -Werror -cl-kernel-arg-info -g "
-    "-create-library -enable-link-options".split()
+    [
+        "-cl-single-precision-constant",
+        "-cl-denorms-are-zero",
+        "-cl-fp32-correctly-rounded-divide-sqrt",
+        "-cl-opt-disable",
+        "-cl-strict-aliasing",
+        "-cl-uniform-work-group-size",
+        "-cl-no-subgroup-ifp",
+        "-cl-mad-enable",
+        "-cl-no-signed-zeros",
+        "-cl-unsafe-math-optimizations",
+        "-cl-finite-math-only",
+        "-cl-fast-relaxed-math",
+        "-w",
+        "-Werror",
+        "-cl-kernel-arg-info",
+        "-g",
+        "-create-library",
+        "-enable-link-options",
+    ]
 )
 VENDOR_OPTION = re.compile(r"-(cl-(nv|intel|amd|arm|qcom|ext)\b|[WfOm]\w|ze-|save-temps|nv-|cl-no-signed-zeroes)")
 

@@ -1,19 +1,18 @@
-"""Finds the installed drivers, as an ICD loader would, and the one that a user names."""
+"""Asks drivers for their devices, and finds the one that a user names."""
 
 import os
 import re
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from clverdict.api.parameters import Record
 from clverdict.api.records import Device, Ended
+from clverdict.drivers.installed import installed, libraries, named_by_path
 from clverdict.drivers.worker import Library, run_worker
 from clverdict.errors import UserError
 from clverdict.trace import devices
 
-SYSTEM_VENDORS = "/etc/OpenCL/vendors"
 LOAD_SECONDS = 30.0
 
 
@@ -27,33 +26,6 @@ class Driver(NamedTuple):
     @property
     def label(self) -> str:
         return devices.label(self.device)
-
-
-class Installed(NamedTuple):
-    origin: str
-    """The `.icd` file or the variable that names it."""
-    library: str
-
-
-def _from_icd(path: Path) -> Installed:
-    return Installed(str(path), path.read_text(encoding="utf-8-sig", errors="surrogateescape").strip())
-
-
-def installed() -> Iterator[Installed]:
-    for name in filter(None, os.environ.get("OCL_ICD_FILENAMES", "").split(":")):
-        yield Installed("OCL_ICD_FILENAMES", name)
-    folder = Path(os.environ.get("OPENCL_VENDOR_PATH") or SYSTEM_VENDORS)
-    vendors = Path(os.environ.get("OCL_ICD_VENDORS") or folder)
-    if vendors.is_dir():
-        yield from map(_from_icd, sorted(vendors.glob("*.icd")))
-    elif vendors.suffix == ".icd":
-        yield from map(_from_icd, [path for path in (folder / vendors, vendors) if path.is_file()][:1])
-    elif ".so" in vendors.name:
-        yield Installed("OCL_ICD_VENDORS", str(vendors))
-
-
-def libraries() -> list[str]:
-    return list(dict.fromkeys(entry.library for entry in installed() if entry.library))
 
 
 @cache
@@ -86,9 +58,8 @@ def find(wanted: str) -> Driver:
     """The device that DRIVER or DRIVER:N names."""
     suffixed = re.fullmatch(r"(.+):(\d+)", wanted)
     name, index = (suffixed[1], int(suffixed[2])) if suffixed else (wanted, 0)
-    path = Path(name)
-    if path.is_file() and ("/" in name or path.suffix == ".icd" or ".so" in name):
-        found, why = load(_from_icd(path).library if path.suffix == ".icd" else str(path.resolve()))
+    if library := named_by_path(name):
+        found, why = load(library)
         if not found:
             raise UserError(f"the driver {name} does not work: {why}")
     else:

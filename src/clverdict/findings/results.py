@@ -1,5 +1,6 @@
 """What checks produce and reports present."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
@@ -51,6 +52,8 @@ class Finding(Struct, kw_only=True):
     call: str | None = None
     spec: str = ""
     driver: str | None = None
+    feature: str | None = None
+    """As fault lists name it."""
     count: int = 1
     details: list[str] = field(default_factory=list)
     fix: str = ""
@@ -66,6 +69,14 @@ class Finding(Struct, kw_only=True):
         self.blame = rule.blame
         self.spec = self.spec or rule.spec
         self.fix = self.fix or rule.fix
+
+    @property
+    def title(self) -> str:
+        """Without the numbers of commands and objects, which mean nothing outside the trace."""
+        plain = re.sub(r" \((?:command |[\w -]+ #)\d+\)", "", self.message)
+        return re.sub(
+            r"\b(buffer|image|SVM allocation) #\d+", lambda found: f"a{'n' * (found[1] != 'buffer')} {found[1]}", plain
+        )
 
 
 class Findings:
@@ -112,6 +123,10 @@ class Report(Struct):
     bundle: str | None = None
     triggers: list[str] = field(default_factory=list)
     workarounds: list[str] = field(default_factory=list)
+    families: list[dict[str, str | int]] = field(default_factory=list)
+    """`probe`'s table."""
+    features: list[dict[str, str | int]] = field(default_factory=list)
+    """`gate`'s table."""
 
     @property
     def verdict(self) -> Verdict:
@@ -121,8 +136,6 @@ class Report(Struct):
         findings = [msgspec.structs.asdict(finding) for finding in self.findings]
         for finding in findings:
             del finding["source"], finding["comparison"]
-        whole = {"format": 1, "verdict": self.verdict, "findings": findings, "drivers": self.drivers}
-        whole |= {"app_status": self.app_status, "trace": self.trace}
-        if self.bundle:
-            whole |= {"bundle": self.bundle, "triggers": self.triggers, "workarounds": self.workarounds}
+        extras = {name: value for name, value in msgspec.structs.asdict(self).items() if value not in (None, [])}
+        whole = {"format": 1, "verdict": self.verdict} | extras | {"findings": findings}
         return msgspec.json.format(msgspec.json.encode(whole)) + b"\n"

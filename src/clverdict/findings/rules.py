@@ -201,6 +201,9 @@ RULES: dict[str, Rule] = {
         "Shrink it into a report with `clverdict reduce`.",
         "The limit is --timeout plus ten times the reference's time.",
     ),
+    "known-fault": Rule(
+        "driver", "", "A fault list has this version of the driver as bad.", "Use the workaround, or another version."
+    ),
     "allowed-difference": Rule(
         "nobody",
         _c("Relative Error as ULPs"),

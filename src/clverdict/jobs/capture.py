@@ -8,7 +8,7 @@ from pathlib import Path
 from clverdict.api.options import split_options
 from clverdict.api.parameters import Record
 from clverdict.api.records import Device
-from clverdict.drivers import discovery, recording
+from clverdict.drivers import discovery, installed, recording
 from clverdict.drivers.includes import Preprocessor
 from clverdict.drivers.replay import DEFAULT_TIMEOUT, Replay
 from clverdict.errors import UserError
@@ -36,7 +36,7 @@ def record(
     command: Sequence[str], trace: Path, patience: Callable[[int, list[Record], float], bool] | None = None
 ) -> int:
     """Records the command on the installed drivers. Returns its exit status, or minus the signal that killed it."""
-    if not (libraries := discovery.libraries()):
+    if not (libraries := installed.libraries()):
         raise UserError("no OpenCL driver is installed, so there is nothing to record on; `clverdict check` needs none")
     return recording.record(command, libraries, trace, preprocessor(), patience)
 

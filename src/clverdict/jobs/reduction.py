@@ -64,7 +64,13 @@ def reduce(
         if add_to and driver:
             from clverdict.jobs import listing
 
-            listing.enter(add_to, dossier, driver, others, folder)
+            verdicts = {row.driver: row.verdict for row in dossier.others} | {driver.label: "driver-fault"}
+            runs = [
+                (one.device, verdicts[one.label] != "clean")
+                for one in (driver, *others)
+                if verdicts.get(one.label) in ("clean", "driver-fault")
+            ]
+            listing.enter(add_to, dossier.finding, runs, folder / "repro.cltrace", dossier.workarounds or [])
         rows = [Row("", driver.label, "driver-fault", dossier.finding.rule), *dossier.others] if driver else []
         return Report(
             [dossier.finding],

@@ -5,18 +5,20 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
+from clverdict import cache
 from clverdict.api import calls as c
-from clverdict.api.parameters import Record
-from clverdict.compiler import cache
-from clverdict.drivers import discovery
+from clverdict.api.parameters import FIRST_DEVICE_ID, Record
+from clverdict.api.records import Device
+from clverdict.drivers import discovery, installed
 from clverdict.drivers.discovery import Driver
 from clverdict.drivers.replay import BUILD_FACTOR, Replay
 from clverdict.errors import UserError
 from clverdict.findings import Finding, Findings, Report, Row
 from clverdict.findings.results import verdict_of
-from clverdict.jobs import REFERENCE, Progress, about_the_application, capture, selector, silent
+from clverdict.jobs import REFERENCE, Progress, about_the_application, capture, listing, selector, silent
 from clverdict.judge.audit import Audit
 from clverdict.judge.trial import PATIENCE, Court, Ruling
 from clverdict.reference.callers import name_callers
@@ -28,10 +30,19 @@ from clverdict.trace import Stream, file
 KEPT_TRACES = 10
 
 
+def _is_generated(stream: Stream) -> bool:
+    """A trace from `probe --emit` has calls, but no results of a driver."""
+    return any(isinstance(record, Device) and record.id == FIRST_DEVICE_ID for record in islice(stream, 3))
+
+
 class _Bench:
     """Collects the findings of several rulings, and a row of the table for each driver."""
 
-    def __init__(self, settings: Settings, on: Sequence[str], progress: Progress, local: bool) -> None:
+    def __init__(
+        self, settings: Settings, on: Sequence[str], progress: Progress, local: bool, recorded: bool = True
+    ) -> None:
+        self._recorded = recorded
+        self.runs: list[tuple[Device, list[Finding]]] = []
         self._select, self._local, self._settings = selector(settings), local, settings
         self._drivers = [discovery.find(name) for name in on if name != REFERENCE]
         self._with_reference, self._progress = REFERENCE in on, progress
@@ -54,6 +65,7 @@ class _Bench:
                     Finding(rule="not-judged", severity="error", message="judging stopped at another device's fault")
                 )
             self._rows.setdefault((trace, label), []).extend(own)
+        self.runs += [(profile.device, ruling.findings) for profile in audit.used.values() if len(labels) == 1]
         for finding in ruling.findings:
             if finding.blame == "nobody" and len(labels) == 1:
                 finding.driver = labels[0]
@@ -65,15 +77,17 @@ class _Bench:
                 self._findings.add(finding, (finding.driver, finding.message))
 
     def _rulings(self, stream: Stream) -> Iterator[tuple[Ruling, Driver | None]]:
-        settings, pending = self._settings, list(self._drivers)
+        settings, pending, seconds = self._settings, list(self._drivers), 0.0
         court = Court(settings.timeout, settings.budget, self._progress)
         if settings.budget is not None and len(pending) > 1:
             for ruling in court.where_drivers_disagree(stream, pending):
                 yield ruling, None
                 pending = [driver for driver in pending if driver.label != ruling.findings[-1].driver]
-        yield (own := court.judge(stream)), None
-        replay = Replay(timeout=settings.timeout + PATIENCE * own.audit.p.launcher.seconds)
-        for driver in pending if own.audit.used else ():
+        if self._recorded and not (pending and _is_generated(stream)):
+            yield (own := court.judge(stream)), None
+            pending, seconds = pending if own.audit.used else [], own.audit.p.launcher.seconds
+        replay = Replay(timeout=settings.timeout + PATIENCE * seconds)
+        for driver in pending:
             with court.replayed(stream, driver, replay) as again:
                 yield court.judge(again, driver), driver
 
@@ -81,8 +95,8 @@ class _Bench:
         for stream in file.read(path):
             for ruling, driver in self._rulings(stream):
                 self._add(name, ruling, driver)
+                self.calls += ruling.audit.calls
                 if not driver:
-                    self.calls += ruling.audit.calls
                     ended = None if ruling.audit.process.replayed else ruling.audit.ended
                     self.status = self.status or (ended.status if ended else 0)
                     if self._with_reference:
@@ -93,7 +107,7 @@ class _Bench:
     def report(self, status: int | None) -> Report:
         findings = list(self._findings)
         explained = any(
-            finding.blame == "driver" or finding.rule == "not-judged" and "may be the driver's" in finding.message
+            finding.blame == "driver" or (finding.rule == "not-judged" and "may be the driver's" in finding.message)
             for finding in findings
         )
         findings += about_the_application(0 if explained else status, self.calls)
@@ -115,11 +129,20 @@ def judge(
     settings: Settings | None = None,
     progress: Progress = silent,
     add_to: Path | None = None,
+    recorded: bool = True,
 ) -> Report:
-    """The verdict on each trace, and on its replay on each driver of `on`."""
-    bench = _Bench(settings or Settings(), on, progress, local=False)
+    """The verdict on each trace (unless `recorded` is false), and on its replay on each driver of `on`."""
+    bench = _Bench(settings or Settings(), on, progress, False, recorded)
     for trace in traces:
+        bench.runs.clear()
         bench.judge(trace, str(trace))
+        fault = next((one for _, findings in bench.runs for one in findings if one.blame == "driver"), None)
+        if add_to and (fault or add_to.exists()):
+            verdicts = ((device, verdict_of(findings)) for device, findings in bench.runs)
+            runs = [
+                (device, verdict != "clean") for device, verdict in verdicts if verdict in ("clean", "driver-fault")
+            ]
+            listing.enter(add_to, fault, runs, trace, [])
     return bench.report(bench.status)
 
 
@@ -178,7 +201,7 @@ def run(
     Without `trace`, the recording is kept in the cache, unless it is clean.
     """
     settings = settings or Settings()
-    if not any(discovery.load(name)[0] for name in discovery.libraries()):
+    if not any(discovery.load(name)[0] for name in installed.libraries()):
         from clverdict.jobs.check import check
 
         if trace or set(on) - {REFERENCE}:

@@ -67,9 +67,17 @@ def _steps(stream: Stream) -> Iterator[tuple[c.Call | None, list[Record]]]:
 
 class Audit:
     def __init__(
-        self, stream: Stream, limits: Limits, careful: bool = False, only: Set[int] | None = None, compares: bool = True
+        self,
+        stream: Stream,
+        limits: Limits,
+        careful: bool = False,
+        only: Set[int] | None = None,
+        compares: bool = True,
+        goes_on: bool = False,
     ) -> None:
-        self._compares = compares
+        """With `goes_on`, wrong results do not end it: each goes into `wrong`, under the command that showed it."""
+        self._compares, self._goes_on = compares, goes_on
+        self.wrong: list[int] = []
         self.p = p = Platform(limits)
         self._seen = Observations(p)
         self._chooser: Chooser | None = None
@@ -294,6 +302,9 @@ class Audit:
             if not self._chooser:
                 self.differs = True
                 raise _Stop
+            if self._goes_on:
+                seen.storage.spoiled = True
+                return self.wrong.append(command.id)
             poisoned = self.process.replayed and bool(command.host) and bool(getattr(command.call, "blocking", 0))
             finding, culprit = self._seen.finding(command, seen, actual, wrong, is_snapshot, poisoned)
             self.evidence = Evidence(command, seen, actual, wrong)
@@ -417,7 +428,9 @@ class Audit:
         ends = [command.id for command, _ in launches[1:]] + [1 << 62]
         for (command, printout), end in zip(launches, ends, strict=True):
             own = b"".join(text for number, text in self._output if command.id <= number < end)
-            if command.launch and not printed.is_allowed([printout], own):
+            if self._goes_on:
+                self.wrong += [] if printed.is_allowed([printout], own) else [command.id]
+            elif command.launch and not printed.is_allowed([printout], own):
                 name = command.launch.signature.name
                 finding = Finding(
                     rule="wrong-printf",

@@ -103,8 +103,7 @@ def _is_unused(case: Case, record: Record) -> bool:
     users = (
         one
         for one in case
-        if not isinstance(one, c.Retain | c.Release)
-        and getattr(one, "role", "") != "BUILD"
+        if (not isinstance(one, c.Retain | c.Release) and getattr(one, "role", "") != "BUILD")
         or isinstance(one, c.LinkProgram)
     )
     return isinstance(record, c.Create) and not any(

@@ -100,7 +100,9 @@ def fields(case: Case) -> Iterator[Case]:
                 and name not in FIXED
                 and not (isinstance(call, c.SetKernelArg | c.SetKernelExecInfo) and call.value is not None)
             ):
-                yield from (refitted(changed(case, index, **{name: one})) for one in smaller(value, name == "size"))
+                yield from (
+                    refitted(changed(case, index, **{name: one})) for one in smaller(value, int(name == "size"))
+                )
             elif kind.kind in ("SIZES", "SHAPE") and value:
                 for axis in range(1, 7) if kind.kind == "SHAPE" else range(len(value)):
                     yield from (

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
@@ -76,7 +76,7 @@ class Reducer:
         ruling: Ruling,
         finding: Finding,
         driver: Driver | None,
-        pool: ProcessPoolExecutor,
+        pool: Executor,
         timeout: float,
         progress: Callable[[str], None],
     ) -> None:

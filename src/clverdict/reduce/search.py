@@ -11,7 +11,7 @@ import signal
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from math import prod
 from time import monotonic
@@ -19,10 +19,10 @@ from time import monotonic
 import msgspec
 from xxhash import xxh3_128_digest
 
+from clverdict import cache
 from clverdict.api import calls as c
 from clverdict.api.parameters import parameters
 from clverdict.api.records import Includes
-from clverdict.compiler import cache
 from clverdict.reduce.case import NEUTRAL_ADDRESS, Case, data_fields, pattern
 from clverdict.reduce.oracle import Answer
 
@@ -92,7 +92,7 @@ def size_of(case: Case) -> tuple[int, ...]:
 
 class Search:
     def __init__(
-        self, case: Case, test: Test, pool: ProcessPoolExecutor, deadline: float, progress: Callable[["Search"], None]
+        self, case: Case, test: Test, pool: Executor, deadline: float, progress: Callable[["Search"], None]
     ) -> None:
         self.best, self._size = case, size_of(case)
         self._test, self._pool, self._deadline, self._progress = test, pool, deadline, progress

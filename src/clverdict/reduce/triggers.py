@@ -148,7 +148,7 @@ def _of_transfer(case: Case, index: int, call: c.Call) -> Iterator[Question]:
         if kind.kind == "BLOCKING":
             yield _either(
                 [
-                    *changed(case, index, blocking=not value)[: index + 1],
+                    *changed(case, index, blocking=int(not value))[: index + 1],
                     c.Finish(getattr(call, "queue", 0), number=1 << 20, status=0),
                     *case[index + 1 :],
                 ],

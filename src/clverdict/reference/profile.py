@@ -16,19 +16,40 @@ NAME = "clverdict reference"
 SUB_GROUP_SIZE = 32
 EXTENSIONS = [
     f"cl_khr_{name}"
-    for name in (
-        "icd byte_addressable_store global_int32_base_atomics global_int32_extended_atomics local_int32_base_atomics "
-        "local_int32_extended_atomics int64_base_atomics int64_extended_atomics fp64 fp16 3d_image_writes "
-        "depth_images image2d_from_buffer subgroups"
-    ).split()
+    for name in [
+        "icd",
+        "byte_addressable_store",
+        "global_int32_base_atomics",
+        "global_int32_extended_atomics",
+        "local_int32_base_atomics",
+        "local_int32_extended_atomics",
+        "int64_base_atomics",
+        "int64_extended_atomics",
+        "fp64",
+        "fp16",
+        "3d_image_writes",
+        "depth_images",
+        "image2d_from_buffer",
+        "subgroups",
+    ]
 ]
 FEATURES = [
     f"__opencl_c_{name}"
-    for name in (
-        "fp64 int64 images 3d_image_writes read_write_images generic_address_space program_scope_global_variables "
-        "atomic_order_acq_rel atomic_order_seq_cst atomic_scope_device atomic_scope_all_devices subgroups "
-        "work_group_collective_functions"
-    ).split()
+    for name in [
+        "fp64",
+        "int64",
+        "images",
+        "3d_image_writes",
+        "read_write_images",
+        "generic_address_space",
+        "program_scope_global_variables",
+        "atomic_order_acq_rel",
+        "atomic_order_seq_cst",
+        "atomic_scope_device",
+        "atomic_scope_all_devices",
+        "subgroups",
+        "work_group_collective_functions",
+    ]
 ]
 LIMITS = (
     *(D.TYPE, D.MAX_COMPUTE_UNITS, D.MAX_WORK_GROUP_SIZE, D.MAX_MEM_ALLOC_SIZE, D.GLOBAL_MEM_SIZE, D.LOCAL_MEM_SIZE),

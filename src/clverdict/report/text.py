@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import TextIO
 
 from clverdict.findings import RULES, Finding, Place, Report, Verdict
@@ -74,7 +75,7 @@ class Terminal:
             yield from self._excerpt(place, finding.kernel, finding.severity)
         yield from (f"    {printable(line)}" for line in finding.details)
         brief = finding.rule == "leak" or finding.blame == "nobody"
-        notes = {"driver": finding.driver} | (
+        notes = {"driver": finding.driver, "feature": finding.feature} | (
             {} if brief else {"rule": finding.spec, "fix": finding.fix if finding.blame == "program" else ""}
         )
         yield from (f"  {self.paint('=', 'margin')} {name}: {printable(text)}" for name, text in notes.items() if text)
@@ -82,6 +83,14 @@ class Terminal:
     def report(self, report: Report) -> None:
         for finding in report.findings:
             self.write(*self.lines_of(finding), "")
+        for rows_of_table in filter(None, (report.families, report.features)):
+            for driver, own in groupby(rows_of_table, key=lambda row: row["driver"]):
+                cells = [list(map(str, row.values()))[1:] for row in own]
+                self.write(
+                    printable(str(driver)),
+                    *(printable(f"  {line}") for line in table([list(rows_of_table[0])[1:], *cells])),
+                    "",
+                )
         if len(report.drivers) > 1:
             named = len({row.trace for row in report.drivers}) > 1
             rows = [(*[row.trace][:named], row.driver, row.verdict, row.summary) for row in report.drivers]

@@ -3,8 +3,19 @@
 from functools import cache
 
 from clverdict.compiler import Unsupported
-from clverdict.compiler.builtins import atomics, convert, geometric, groups, images, integers, maths, moves, printf
-from clverdict.compiler.builtins import relational, work_items
+from clverdict.compiler.builtins import (
+    atomics,
+    convert,
+    geometric,
+    groups,
+    images,
+    integers,
+    maths,
+    moves,
+    printf,
+    relational,
+    work_items,
+)
 from clverdict.compiler.builtins.table import Builtin, Special, is_unsigned
 from clverdict.compiler.emit.emitter import Emitter
 from clverdict.compiler.emit.values import Across, Pure, Val

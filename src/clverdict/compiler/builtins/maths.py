@@ -25,7 +25,7 @@ MONOTONE |= {"fdim": 0, "ldexp": 0, "logb": 0}
 SMOOTH = {"sin": 4, "cos": 4, "tan": 5, "sinpi": 4, "cospi": 4, "tanpi": 6, "atan2": 6, "atan2pi": 6, "tgamma": 16}
 SMOOTH |= {"pow": 16, "pown": 16, "powr": 16, "rootn": 16, "fmod": 0, "remainder": 0}
 HALF_ULPS = {"erf": 4, "erfc": 4, "pow": 4, "pown": 4, "powr": 4, "rootn": 4, "tgamma": 4, "rsqrt": 1}
-AT_OWN_WIDTH = frozenset("exp exp2 log log2 pow sin cos fdim fmod remainder logb".split())
+AT_OWN_WIDTH = frozenset(["exp", "exp2", "log", "log2", "pow", "sin", "cos", "fdim", "fmod", "remainder", "logb"])
 """The C library computes these wider itself, to under one ulp; or they are exact."""
 
 
@@ -101,7 +101,10 @@ def _selecting(name: str, extra: Extra | None = _either_zero, definition: str = 
 
 PURE = {name: Pure(name, _named(name), "monotone", ulps, HALF_ULPS.get(name, 2)) for name, ulps in MONOTONE.items()}
 PURE |= {name: Pure(name, _named(name), "smooth", ulps, HALF_ULPS.get(name, 2)) for name, ulps in SMOOTH.items()}
-PURE |= {name: Pure(name, _intrinsic(name), "monotone") for name in "fabs floor ceil trunc rint round fma".split()}
+PURE |= {
+    name: Pure(name, _intrinsic(name), "monotone")
+    for name in ["fabs", "floor", "ceil", "trunc", "rint", "round", "fma"]
+}
 PURE |= {name: _selecting(name) for name in ("fmax", "fmin", "maxmag", "minmag")}
 PURE |= {
     "sqrt": Pure("sqrt", _intrinsic("sqrt"), "monotone", 3, 1.5),

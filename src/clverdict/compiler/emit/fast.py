@@ -226,7 +226,7 @@ class FastEmitter(Emitter):
         else:
             owner = self.allocation(root)
             slot = self.item if root in self.barriers.kept_roots else b.i64(0)
-            data, undefined, types, alive = (
+            _data, undefined, types, alive = (
                 self.fixed((root, name), lambda name=name: owner.field(Allocation, name).load(t.I64)).at(slot * scale)  # type: ignore[misc]
                 for name, scale in (("data", root.size), ("undefined", root.size), ("types", root.size), ("alive", 1))
             )

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from clverdict.compiler.plan import Liberties
 from clverdict.compiler.emit.builder import V
 from clverdict.compiler.emit.emitter import Analysis, Atomic, Emitter
 from clverdict.compiler.emit.shadows import Shadows
@@ -11,6 +10,7 @@ from clverdict.compiler.emit.values import ATOMIC_ORDER, Val
 from clverdict.compiler.ir import flow
 from clverdict.compiler.ir import types as t
 from clverdict.compiler.ir.model import Block, Op, Root, Variable
+from clverdict.compiler.plan import Liberties
 from clverdict.compiler.runtime import checked, faults, layout
 from clverdict.compiler.runtime.layout import Launch
 from clverdict.compiler.subset import Library

@@ -9,8 +9,43 @@ from clverdict.compiler.ir import types as t
 from clverdict.compiler.ir.model import NOWHERE, Access, Constant, Location
 from clverdict.compiler.ir.module import Definition, Module, Operand, Tokens, element_offset
 
-BINARY = frozenset("add sub mul udiv sdiv urem srem and or xor shl lshr ashr fadd fsub fmul fdiv".split())
-CASTS = frozenset("trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp ptrtoint inttoptr bitcast".split())
+BINARY = frozenset(
+    [
+        "add",
+        "sub",
+        "mul",
+        "udiv",
+        "sdiv",
+        "urem",
+        "srem",
+        "and",
+        "or",
+        "xor",
+        "shl",
+        "lshr",
+        "ashr",
+        "fadd",
+        "fsub",
+        "fmul",
+        "fdiv",
+    ]
+)
+CASTS = frozenset(
+    [
+        "trunc",
+        "zext",
+        "sext",
+        "fptrunc",
+        "fpext",
+        "fptoui",
+        "fptosi",
+        "uitofp",
+        "sitofp",
+        "ptrtoint",
+        "inttoptr",
+        "bitcast",
+    ]
+)
 _ATTACHED = re.compile(r", (![\w.]+) (!\d+)")
 
 

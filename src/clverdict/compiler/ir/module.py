@@ -20,12 +20,45 @@ MAX_VARIABLE_BYTES = 1 << 30
 _SCALARS = {"void": t.VOID, "half": t.HALF, "float": t.FLOAT, "double": t.DOUBLE}
 _PACKING = {"half": "<e", "float": "<f", "double": "<d"}
 _ATTRIBUTES = frozenset(
-    "noundef signext zeroext noalias nonnull readonly writeonly readnone writable dead_on_unwind dead_on_return "
-    "immarg inreg returned inbounds nuw nusw nsw exact disjoint nneg samesign volatile fast nnan ninf nsz arcp "
-    "contract afn reassoc spir_func spir_kernel tail".split()
+    [
+        "noundef",
+        "signext",
+        "zeroext",
+        "noalias",
+        "nonnull",
+        "readonly",
+        "writeonly",
+        "readnone",
+        "writable",
+        "dead_on_unwind",
+        "dead_on_return",
+        "immarg",
+        "inreg",
+        "returned",
+        "inbounds",
+        "nuw",
+        "nusw",
+        "nsw",
+        "exact",
+        "disjoint",
+        "nneg",
+        "samesign",
+        "volatile",
+        "fast",
+        "nnan",
+        "ninf",
+        "nsz",
+        "arcp",
+        "contract",
+        "afn",
+        "reassoc",
+        "spir_func",
+        "spir_kernel",
+        "tail",
+    ]
 )
 _BRACKETED = frozenset(
-    "byval sret captures range nofpclass dereferenceable dereferenceable_or_null elementtype".split()
+    ["byval", "sret", "captures", "range", "nofpclass", "dereferenceable", "dereferenceable_or_null", "elementtype"]
 )
 
 

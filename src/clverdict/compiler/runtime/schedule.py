@@ -128,9 +128,8 @@ def run_group(launch: Launch) -> int:
             stop = run_items(launch)
         if stop <= FINISHED:
             return stop
-        if BARRIERS:
-            if not meet(launch, 0, launch.items, stop):
-                return GAVE_UP
+        if BARRIERS and not meet(launch, 0, launch.items, stop):
+            return GAVE_UP
         state = stop >> STOP_SHIFT
 
 

@@ -30,8 +30,7 @@ class Dossier:
 
     @property
     def title(self) -> str:
-        """Without the numbers of commands and objects, which mean nothing outside the trace."""
-        message = re.sub(r" \((?:command |(?:sub-)?buffer #|image #)\d+\)| #\d+", "", private(self.finding.message))
+        message = private(self.finding.title)
         driver = (
             f"{devices.text(self.device, PlatformInfo.NAME)} {devices.text(self.device, DeviceInfo.DRIVER_VERSION)}"
         )

@@ -1,4 +1,4 @@
-"""Compiled things on disk, by a hash of all that went into them."""
+"""Slow results on disk, by a hash of all that went into them."""
 
 import contextlib
 import os
@@ -25,7 +25,9 @@ def folder() -> Path:
 @cache
 def _compiler_version() -> str:
     """Changes whenever a file of the compiler does."""
-    paths = (os.path.join(base, name) for base, _, names in os.walk(os.path.dirname(__file__)) for name in names)
+    paths = (
+        os.path.join(base, name) for base, _, names in os.walk(Path(__file__).with_name("compiler")) for name in names
+    )
     stats = sorted((path, os.stat(path).st_mtime_ns) for path in paths if path.endswith(".py"))
     return xxh3_128_hexdigest(repr(stats).encode())
 

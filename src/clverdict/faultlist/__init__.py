@@ -1,0 +1,1 @@
+"""Known faults of drivers, by version. Nothing here loads a compiler or a driver."""

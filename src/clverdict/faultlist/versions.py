@@ -1,0 +1,48 @@
+"""Driver versions. Two compare only within one branch, since a vendor fixes each branch on its own."""
+
+import re
+from typing import NamedTuple
+
+PARTS = 6
+Numbers = tuple[int, ...]
+
+
+def numbers(version: str) -> Numbers:
+    """The first run of dotted numbers, as in `3.1+debian`, padded with zeroes. Empty if there is none."""
+    found = re.search(r"\d+(?:\.\d+)*", version, re.ASCII)
+    parts = [int(part[:9]) for part in found[0].split(".")] if found else []
+    if len(parts) == 5 and parts[0] == 15 and parts[3] == 64:
+        del parts[3]  # Intel names the 64-bit package of 15.36.19.4170 15.36.19.64.4170
+    return tuple([*parts, *[0] * PARTS][:PARTS]) if parts else ()
+
+
+def branch_length(platform: str, version: Numbers) -> int:
+    """How many leading numbers name the branch."""
+    if "nvidia" in platform.lower():
+        return 1
+    if "intel" in platform.lower() and version[0] < 1000 and version[3]:  # Windows graphics
+        return 2 if version[0] == 15 else 3
+    return 0
+
+
+class Span(NamedTuple):
+    """`A`, `A..B`, or `A..` for A and all later versions of its branch."""
+
+    low: Numbers
+    high: Numbers
+    branch: int
+
+    @classmethod
+    def parse(cls, platform: str, text: str) -> "Span":
+        first, dots, last = text.partition("..")
+        low = numbers(first)
+        high = numbers(last) if last.strip() else (999_999_999,) * PARTS if dots else low
+        if not low or not high or high < low:
+            raise ValueError(f"{text!r} is no version or range of versions")
+        branch = branch_length(platform, low)
+        if last.strip() and low[:branch] != high[:branch]:
+            raise ValueError(f"the ends of {text!r} lie in different branches; give each branch its own range")
+        return cls(low, high, branch)
+
+    def holds(self, version: Numbers) -> bool:
+        return version[: self.branch] == self.low[: self.branch] and self.low <= version <= self.high

@@ -1,0 +1,1 @@
+"""Tests drivers with generated, valid programs. The judge supplies the expected values."""
