@@ -27,6 +27,11 @@ def printable(text: str) -> str:
     return CONTROL.sub("\N{REPLACEMENT CHARACTER}", text.encode(errors="replace").decode())
 
 
+def source_lines(source: str) -> list[str]:
+    """As the compiler counts them."""
+    return re.split(r"\r\n|\n|\r", source)
+
+
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
