@@ -87,7 +87,8 @@ int printf(__constant const char *format, ...);
 """
 _ATOMIC_TYPES = f"""
 typedef enum memory_order {{ memory_order_relaxed = {RELAXED}, memory_order_acquire = {ACQUIRE},
-    memory_order_release = {RELEASE}, memory_order_acq_rel = {ACQ_REL}, memory_order_seq_cst = {SEQ_CST} }} memory_order;
+    memory_order_release = {RELEASE}, memory_order_acq_rel = {ACQ_REL}, memory_order_seq_cst = {SEQ_CST} \
+}} memory_order;
 typedef enum memory_scope {{ memory_scope_work_item = {ITEM_SCOPE}, memory_scope_work_group = {GROUP_SCOPE},
     memory_scope_device = {DEVICE_SCOPE}, memory_scope_all_svm_devices = {SYSTEM_SCOPE},
     memory_scope_all_devices = {SYSTEM_SCOPE}, memory_scope_sub_group = {SUB_GROUP_SCOPE} }} memory_scope;

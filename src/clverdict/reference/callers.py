@@ -22,7 +22,7 @@ def _source_line(module: str, offset: int) -> tuple[str, int] | None:
     from elftools.elf.elffile import ELFFile
 
     with contextlib.suppress(OSError, ELFError, DWARFError), open(module, "rb") as stream:
-        elf = ELFFile(stream)  # type: ignore[no-untyped-call]
+        elf = ELFFile(stream)
         if not elf.get_section_by_name(".debug_line"):
             return None
         address = offset - 1 + min(segment["p_vaddr"] for segment in elf.iter_segments("PT_LOAD"))  # inside the call

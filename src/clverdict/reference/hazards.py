@@ -24,7 +24,10 @@ def _check_mappings(p: "Platform", command: Command, storage: Storage, box: Box,
     for mapping in storage.mappings:
         if mapping.active and (writes or mapping.writes) and mapping.extent.overlaps(box):
             purpose = "writing" if mapping.writes else "reading"
-            message = f"{describe(command)} {_verb(writes)} {storage.name}, which command {mapping.number} has mapped for {purpose}"
+            message = (
+                f"{describe(command)} {_verb(writes)} {storage.name}, "
+                f"which command {mapping.number} has mapped for {purpose}"
+            )
             p.blame(
                 "mapped-while-in-use", message, command.call, (type(command.call), mapping.writes), [mapping.number]
             )

@@ -218,5 +218,8 @@ class Platform:
                 and not command.is_seen
                 and isinstance(command.call, c.EnqueueReadBuffer | c.EnqueueReadBufferRect | c.EnqueueReadImage)
             ):
-                message = f"the host never waits for the non-blocking read of command {command.id}, so it may not have the data"
+                message = (
+                    f"the host never waits for the non-blocking read of command {command.id}, "
+                    "so it may not have the data"
+                )
                 self.blame("host-memory-in-flight", message, command.call, "never", severity="warning")

@@ -41,7 +41,10 @@ def _check_staging(p: Platform, command: Command, host: Box, writes: bool) -> No
     if holding and all(host.end > start + size for start, size, _, _ in holding):
         start, size, _, name = holding[0]
         verb = "writes" if writes else "reads"
-        message = f"{describe(command)} {verb} host memory up to byte {host.end - start:,} of {name}, which has {size:,} bytes"
+        message = (
+            f"{describe(command)} {verb} host memory up to byte {host.end - start:,} of {name}, "
+            f"which has {size:,} bytes"
+        )
         p.blame("out-of-bounds", message, command.call, type(command.call))
         p.wild |= writes
 
@@ -135,7 +138,10 @@ def note_touched(p: Platform, number: int) -> None:
     """The shim saw the host change memory that it had lent out."""
     found, command = p.objects.get(number), p.schedule.transfers.get(number)
     if isinstance(found, Mem) and not found.storage.mappings:
-        message = f"the host changes the memory behind {found.name} (CL_MEM_USE_HOST_PTR) without mapping it; a driver need not notice"
+        message = (
+            f"the host changes the memory behind {found.name} (CL_MEM_USE_HOST_PTR) "
+            "without mapping it; a driver need not notice"
+        )
         p.blame(
             "host-memory-in-flight",
             message,

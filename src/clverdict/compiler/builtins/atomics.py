@@ -83,7 +83,8 @@ def _atomic(operation: str, legacy: bool) -> Special:
 def _fence(e: Emitter, flags: Val, *settings: Val) -> None:
     e.plan.synchronises = True
     if e.full:
-        given = [each.value for each in settings] or [LEGACY_FENCES[e.op.detail.name], DEVICE_SCOPE]
+        given: list[V | int] = [each.value for each in settings]
+        given = given or [LEGACY_FENCES[e.op.detail.name], DEVICE_SCOPE]
         e.b.call(order.fence, e.launch, flags.value, *given)
 
 

@@ -65,7 +65,7 @@ def _collective(way: int, operation: str) -> Special:
         b, kind = e.b, x.value.type
         if operation in ("all", "any"):
             x = e.operate("zext", e.compare("ne", x, e.constant(kind, 0)), kind=kind)
-        _slot(e, "inputs", "real").store(x.value.resize(t.DOUBLE) if kind.is_float else b.const(t.DOUBLE, 0))
+        _slot(e, "inputs", "number").store(x.value.resize(t.DOUBLE) if kind.is_float else b.const(t.DOUBLE, 0))
         _slot(e, "inputs", "integer").store(b.i64(0) if kind.is_float else x.value.resize(t.I64, not is_unsigned(e)))
         _slot(e, "inputs", "origin").store(
             x.undefined.any.choose(x.origin, 0) if x.undefined and x.origin else b.i64(0)
@@ -82,7 +82,7 @@ def _collective(way: int, operation: str) -> Special:
 
     def resume(e: Emitter, *args: Val) -> Val:
         kind = e.op.type
-        name, wide = ("real", t.DOUBLE) if kind.is_float else ("integer", t.I64)
+        name, wide = ("number", t.DOUBLE) if kind.is_float else ("integer", t.I64)
         result = Val(_slot(e, "outputs", name).load(wide).resize(kind))
         if e.full:
             origin = _slot(e, "outputs", "origin").load(t.I64)

@@ -31,6 +31,11 @@ def _coordinates(e: Emitter, given: Val) -> tuple[Val, int]:
     return (e.move(lambda x: x.shuffle(range(count)), given) if count > 1 else given), axes
 
 
+def _three(coordinates: V) -> list[V | float]:
+    padded: list[V | float] = [*coordinates.lanes(), 0, 0]
+    return padded[:3]
+
+
 def _read(e: Emitter, image: Val, *args: Val) -> Val:
     if len(args) > 2 or not image.owner:
         raise Unsupported("mipmaps")
@@ -40,9 +45,7 @@ def _read(e: Emitter, image: Val, *args: Val) -> Val:
     real = at.value.resize(t.DOUBLE) if at.value.type.is_float else at.value.cast("sitofp", at.value.type.of(t.DOUBLE))
     sampler = args[0].value if len(args) > 1 else NEAREST
     with e.in_runtime():
-        b.call(
-            images.read_image, e.launch, image.owner, sampler, *[*real.lanes(), 0, 0][:3], axes, wanted, e.site("read")
-        )
+        b.call(images.read_image, e.launch, image.owner, sampler, *_three(real), axes, wanted, e.site("read"))
 
     def lanes(quad: V) -> V:
         return quad if kind.kind == "vector" else quad[0]
@@ -89,7 +92,7 @@ def _write(e: Emitter, image: Val, *args: Val) -> None:
         e.setting("texel_slack").at(0).store(abs(colour.slack).splat(QUAD) if colour.slack else b.const(QUAD, 0))
         e.plan.reasons.add(FILTERING)
     with e.in_runtime():
-        b.call(images.write_image, e.launch, image.owner, *[*at.value.lanes(), 0, 0][:3], given, e.site("write"))
+        b.call(images.write_image, e.launch, image.owner, *_three(at.value), given, e.site("write"))
 
 
 def _dimensions(e: Emitter, image: Val) -> Val:

@@ -420,10 +420,12 @@ class Emitter(ABC):
             for argument in self.function.arguments:
                 place = self.setting("arguments").at(argument_offsets[argument.detail])
                 self._values[argument] = Val(place.load(argument.type))
-        for self.block in self.function.blocks:
+        for block in self.function.blocks:
+            self.block = block
             seen.add(self.block)
             b.start(self._labels[self.block])
-            for self.op in self.block.ops[:-1]:
+            for op in block.ops[:-1]:
+                self.op = op
                 if result := self._compute(self.op):
                     self._values[self.op] = replace(result, source=self.op) if result.owner else result
             self.op = self.block.ops[-1]

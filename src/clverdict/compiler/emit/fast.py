@@ -221,7 +221,7 @@ class FastEmitter(Emitter):
     def scope(self, root: Root, opens: bool) -> None:
         b = self.b
         if root in self.stack:
-            data, undefined, types, alive = self.stack[root]
+            _, undefined, types, alive = self.stack[root]
             alive.store(b.const(t.BOOL, opens))
         else:
             owner = self.allocation(root)

@@ -48,10 +48,11 @@ def _mark_lanes(function: Function) -> None:
                 load.detail.lanes = tuple(sorted({m for m in mask if m is not None and m < count}))
     for store in (op for block in function.blocks for op in block.ops if op.code == "store"):
         value = store.args[1]
-        if isinstance(value, Op) and value.code == "shufflevector" and value.type.count == 4:
-            if value.args[0].type.count == 3 and value.detail[:3] == (0, 1, 2) and value.detail[3] in (3, None):
-                if isinstance(value.args[1], Constant) and value.args[1].lanes[0] is None:
-                    store.detail.lanes = (0, 1, 2)
+        if not isinstance(value, Op) or value.code != "shufflevector" or value.type.count != 4:
+            continue
+        widens = value.args[0].type.count == 3 and value.detail[:3] == (0, 1, 2) and value.detail[3] in (3, None)
+        if widens and isinstance(value.args[1], Constant) and value.args[1].lanes[0] is None:
+            store.detail.lanes = (0, 1, 2)
 
 
 def _accessed_type(op: Op) -> t.Type:
@@ -115,9 +116,9 @@ def _promote(function: Function) -> bool:
             for position, arg in enumerate(op.args):
                 while arg in values:
                     arg = op.args[position] = values[arg]
-            if op.code == "offset" and len(op.args) == 1 and isinstance(base := op.args[0], Address):
-                if base.root.space != t.PRIVATE:
-                    values[op] = Address(op.type, base.root, base.offset + op.detail[0])
+            base = op.args[0] if op.code == "offset" and len(op.args) == 1 else None
+            if isinstance(base, Address) and base.root.space != t.PRIVATE:
+                values[op] = Address(op.type, base.root, base.offset + op.detail[0])
     function.roots = [root for root in function.roots if root not in promoted]
     return any(isinstance(value, Address) and value.root.space == t.PRIVATE for value in values.values())
 

@@ -50,18 +50,18 @@ def combine(launch: Launch, first: int, last: int) -> None:
     for item in range(first, last):
         given, result = slot_at(launch.inputs, item), slot_at(launch.outputs, item)
         if launch.collective == EXCLUSIVE:
-            result.integer, result.real, result.origin = integer, real, origin
+            result.integer, result.number, result.origin = integer, real, origin
             result.slack = slack + magnitude * (item - first) * epsilon
         if operation == ADD:
-            integer, real, magnitude = integer + given.integer, real + given.real, magnitude + abs(given.real)
+            integer, real, magnitude = integer + given.integer, real + given.number, magnitude + abs(given.number)
         elif operation == MINIMUM:
-            integer, real = min(integer ^ flip, given.integer ^ flip) ^ flip, min(real, given.real)
+            integer, real = min(integer ^ flip, given.integer ^ flip) ^ flip, min(real, given.number)
         else:
-            integer, real = max(integer ^ flip, given.integer ^ flip) ^ flip, max(real, given.real)
+            integer, real = max(integer ^ flip, given.integer ^ flip) ^ flip, max(real, given.number)
         origin = origin if origin else given.origin
-        slack += given.slack if given.real - given.real == 0.0 else INFINITY
+        slack += given.slack if given.number - given.number == 0.0 else INFINITY
         if launch.collective != EXCLUSIVE:
-            result.integer, result.real, result.origin = integer, real, origin
+            result.integer, result.number, result.origin = integer, real, origin
             result.slack = slack + magnitude * (item - first) * epsilon
 
 

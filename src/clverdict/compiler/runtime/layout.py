@@ -128,7 +128,7 @@ class Slot(Struct):
     """One work-item's part in a collective function."""
 
     integer: int
-    real: float
+    number: float
     origin: int
     """0 if the value is defined."""
     slack: float

@@ -100,7 +100,7 @@ def create_sub_buffer(p: Platform, call: c.CreateSubBuffer) -> None:
     require(
         call.type == BUFFER_CREATE_TYPE_REGION and len(call.region or ()) == 2, S.INVALID_VALUE, "there is no region"
     )
-    start, size = call.region or ()
+    start, size = call.region or (0, 0)
     require(size, S.INVALID_BUFFER_SIZE, "the size is 0")
     require(
         start + size <= parent.size, S.INVALID_VALUE, f"the region ends at byte {start + size:,} of {parent.size:,}"

@@ -81,7 +81,7 @@ def create_image(p: Platform, call: c.CreateImageWithProperties) -> None:
         misuse=False,
     )
     require(len(call.format or ()) == 2, S.INVALID_IMAGE_FORMAT_DESCRIPTOR, "the format is NULL")
-    order, channel = call.format or ()
+    order, channel = call.format or (0, 0)
     require(
         pixel := formats.pixel_bytes(order, channel),
         S.INVALID_IMAGE_FORMAT_DESCRIPTOR,
@@ -114,10 +114,12 @@ def create_image(p: Platform, call: c.CreateImageWithProperties) -> None:
     )
     host = _host_layout(image, sizes, row_pitch, slice_pitch, S.INVALID_IMAGE_DESCRIPTOR)
     require(not host.row_pitch % pixel, S.INVALID_IMAGE_DESCRIPTOR, "the row pitch is no whole number of pixels")
-    parent, start, size = None, 0, host.size
+    parent: Mem | None = None
+    start, size = 0, host.size
     if behind or kind == MemType.IMAGE1D_BUFFER:
-        parent = p.objects.get(behind)
-        if not isinstance(parent, Mem) or kind not in (MemType.IMAGE1D_BUFFER, MemType.IMAGE2D):
+        found = p.objects.get(behind)
+        parent = found if isinstance(found, Mem) else None
+        if not parent or kind not in (MemType.IMAGE1D_BUFFER, MemType.IMAGE2D):
             raise Refusal(
                 S.INVALID_IMAGE_DESCRIPTOR, "the memory object in the descriptor is missing, or wrong for this type"
             )

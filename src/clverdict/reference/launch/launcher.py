@@ -274,7 +274,10 @@ class Launcher:
         elif not outcome.finished:
             self._stuck.add((request.executable, request.signature.name))
             p.wild = True
-            limit = f"has a work-group that does not end within {p.limits.timeout:g} s (--timeout), so it and its later launches were stopped"
+            limit = (
+                f"has a work-group that does not end within {p.limits.timeout:g} s (--timeout), "
+                "so it and its later launches were stopped"
+            )
             self._not_judged(
                 command, request, limit if self._watch.reason else "loops on its own faults, so it was stopped"
             )

@@ -33,7 +33,8 @@ def _element(entry: Entry, offset: int, size: int = 0) -> str:
     name = entry.memory.name or (entry.storage.name if entry.storage else "memory")
     if entry.mem and entry.mem.image:
         image = entry.mem.image
-        return f"pixel ({offset % image.row_pitch // image.pixel}, {offset % image.slice_pitch // image.row_pitch}) of `{name}`"
+        x, y = offset % image.row_pitch // image.pixel, offset % image.slice_pitch // image.row_pitch
+        return f"pixel ({x}, {y}) of `{name}`"
     if entry.size == step and 0 <= offset < step and not entry.storage:
         return f"`{name}`"
     if not entry.memory.name or offset % step or (not entry.element and not size):
@@ -46,7 +47,8 @@ def _extent(entry: Entry, size: int) -> str:
     what = entry.mem.name if entry.mem else entry.storage.name if entry.storage and entry.storage.number else ""
     count = f"{entry.size // step:,} elements" if step > 1 and not entry.size % step else ""
     bytes_text = f"{entry.size:,} bytes"
-    return f"{entry.name}{f' ({what})' if what and entry.memory.name else ''} has {f'{count} ({bytes_text})' if count else bytes_text}"
+    name = f"{entry.name} ({what})" if what and entry.memory.name else entry.name
+    return f"{name} has {count} ({bytes_text})" if count else f"{name} has {bytes_text}"
 
 
 def source_of(p: "Platform", origin: int) -> tuple[str, str, list[Place]]:
@@ -213,7 +215,10 @@ class _Wording:
         assert self.entry.mem and self.entry.mem.image
         image, name = self.entry.mem.image, self.entry.name
         if self.fault.other_site:
-            message = f"{self.who} {self.verb} {name} with a function for another channel type than CL_{Channel(image.channel).name}"
+            message = (
+                f"{self.who} {self.verb} {name} with a function "
+                f"for another channel type than CL_{Channel(image.channel).name}"
+            )
             return self.finding("type-aliasing", message)
         count = max(2, *(axis + 1 for axis, size in enumerate(image.sizes) if size > 1))
         pixel, sizes = (
@@ -262,7 +267,10 @@ def of_read_back(p: "Platform", command: Command, received: Received) -> Iterato
         rule, what, source = source_of(p, int(origin))
         compiled, site = p.launcher.site(int(origin) >> 32)
         offset = received.box.offset_of(int(where[first]))
-        message = f"{describe(command)} reads {count:,} bytes of {received.storage.name}, from byte {offset:,}, that come from {what}"
+        message = (
+            f"{describe(command)} reads {count:,} bytes of {received.storage.name}, "
+            f"from byte {offset:,}, that come from {what}"
+        )
         computed = (
             []
             if rule == "division-by-zero"
