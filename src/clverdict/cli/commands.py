@@ -66,7 +66,7 @@ def _as_shell_status(status: int) -> int:
 def check(options: Namespace) -> int:
     from clverdict.jobs.check import check
 
-    report = check(options.command, _settings(options))
+    report = check(options.command, _settings(options), bool(options.html))
     status = _present(options, Terminal(sys.stderr), report)
     return _as_shell_status(report.app_status or 0) if options.app_status else status
 
@@ -76,9 +76,8 @@ def run(options: Namespace) -> int:
     from clverdict.jobs.verdicts import run
 
     terminal = Terminal(sys.stderr)
-    return _present(
-        options, terminal, run(options.command, options.on, _settings(options), options.output, terminal.progress)
-    )
+    report = run(options.command, options.on, _settings(options), options.output, terminal.progress, bool(options.html))
+    return _present(options, terminal, report)
 
 
 @_command
@@ -86,7 +85,9 @@ def judge(options: Namespace) -> int:
     from clverdict.jobs.verdicts import judge
 
     errors = Terminal(sys.stderr)
-    report = judge(options.traces, options.on, _settings(options), errors.progress, options.add_to)
+    report = judge(
+        options.traces, options.on, _settings(options), errors.progress, options.add_to, timeline=bool(options.html)
+    )
     errors.progress("")
     return _present(options, Terminal(sys.stdout), report)
 

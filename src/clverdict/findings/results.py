@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Literal
 
 import msgspec
@@ -84,6 +85,7 @@ class Findings:
 
     def __init__(self) -> None:
         self._found: dict[object, Finding] = {}
+        self._taken: list[Finding] = []
 
     def add(self, finding: Finding, key: object = None) -> Finding:
         """Findings of one rule with the same `key` are one fault. The default key is the message."""
@@ -92,11 +94,17 @@ class Findings:
             known.count += finding.count
         return known
 
+    def take(self) -> list[Finding]:
+        """Those since the last time. A fault that is hit again after this is a new finding."""
+        found, self._found = self._found, {}
+        self._taken += found.values()
+        return list(found.values())
+
     def __iter__(self) -> Iterator[Finding]:
-        return iter(self._found.values())
+        return chain(self._taken, self._found.values())
 
     def __len__(self) -> int:
-        return len(self._found)
+        return len(self._taken) + len(self._found)
 
 
 def verdict_of(findings: Iterable[Finding]) -> Verdict:
@@ -114,6 +122,29 @@ class Row(Struct):
     summary: str = ""
 
 
+class Step(Struct, gc=False):
+    """A command on a timeline."""
+
+    position: int
+    """Among all the steps of its process. A jump is where steps were left out."""
+    number: int
+    call: str
+    queue: int
+    """0 for a call that involves none."""
+    subject: str
+    waits: list[int]
+    blocks: bool
+
+
+class Timeline(Struct):
+    """Some of the commands of one process, in the order of their calls."""
+
+    title: str
+    steps: list[Step]
+    marks: list[tuple[int, Finding]]
+    """The commands that findings are about."""
+
+
 class Report(Struct):
     findings: list[Finding] = field(default_factory=list)
     drivers: list[Row] = field(default_factory=list)
@@ -127,15 +158,20 @@ class Report(Struct):
     """`probe`'s table."""
     features: list[dict[str, str | int]] = field(default_factory=list)
     """`gate`'s table."""
+    timelines: list[Timeline] = field(default_factory=list)
+    """Only where they are asked for, and never in the JSON."""
 
     @property
     def verdict(self) -> Verdict:
         return verdict_of(self.findings)
 
     def to_json(self) -> bytes:
+        import json  # unlike msgspec, it lets a path that is not UTF-8 pass
+
         findings = [msgspec.structs.asdict(finding) for finding in self.findings]
         for finding in findings:
             del finding["source"], finding["comparison"]
         extras = {name: value for name, value in msgspec.structs.asdict(self).items() if value not in (None, [])}
+        extras.pop("timelines", None)
         whole = {"format": 1, "verdict": self.verdict} | extras | {"findings": findings}
-        return msgspec.json.format(msgspec.json.encode(whole)) + b"\n"
+        return json.dumps(msgspec.to_builtins(whole), indent=2, ensure_ascii=False).encode(errors="replace") + b"\n"

@@ -1,6 +1,6 @@
 """`check`: runs a command with the reference as its only platform."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from clverdict.api import calls as c
@@ -13,6 +13,7 @@ from clverdict.errors import UserError
 from clverdict.findings import Finding, Findings, Report, Row
 from clverdict.jobs import about_the_application, selector
 from clverdict.jobs.capture import preprocessor
+from clverdict.jobs.timeline import Log
 from clverdict.reference.callers import name_callers
 from clverdict.reference.live import Server
 from clverdict.reference.platform import Limits
@@ -41,12 +42,14 @@ def _device_like(name: str) -> Device:
 class Checker:
     """The reference, for every process that connects to its session."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, timeline: bool = False) -> None:
         self._limits, self._like = Limits(settings.timeout), _device_like(settings.like) if settings.like else None
         self.servers: dict[int, Server] = {}
-        self.session = Session(self._serve, None)
+        self.logs: dict[int, Log] = {}
+        self._timeline = timeline
+        self.session = Session(self.serve, None)
 
-    def _serve(self, index: int, connection: Connection) -> None:
+    def serve(self, index: int, connection: Connection) -> None:
         collector = IncludeCollector(preprocessor())
 
         def on_build(includes: Includes, call: c.Call) -> None:
@@ -56,12 +59,17 @@ class Checker:
                 collector.fill(includes, call)
 
         self.servers[index] = server = Server(self._limits, self._like, on_build)
-        server.serve(connection, connection.reply)
+        if self._timeline:
+            self.logs[index] = log = Log()
+            server.serve(log.follow(connection, server.p.findings), connection.reply)
+        else:
+            server.serve(connection, connection.reply)
 
-    def findings(self, only: Callable[[Finding], bool] = lambda _: True) -> list[Finding]:
+    def findings(self) -> list[Finding]:
+        """Those since the last time."""
         merged = Findings()
         for _, server in sorted(self.servers.items()):
-            own = list(filter(only, server.p.findings))
+            own = server.p.findings.take()
             name_callers(server.p, own)
             for finding in own:
                 merged.add(finding)
@@ -70,10 +78,10 @@ class Checker:
         return list(merged)
 
 
-def check(command: Sequence[str], settings: Settings | None = None) -> Report:
+def check(command: Sequence[str], settings: Settings | None = None, timeline: bool = False) -> Report:
     """Runs the command on the reference, and reports the program's faults."""
     settings = settings or Settings()
-    select, checker = selector(settings), Checker(settings)
+    select, checker = selector(settings), Checker(settings, timeline)
     with checker.session as session:
         session.start(command)
         status = session.wait()
@@ -85,4 +93,7 @@ def check(command: Sequence[str], settings: Settings | None = None) -> Report:
         select(checker.findings() + about_the_application(status, sum(server.calls for server in servers), declined))
     )
     report.drivers, report.app_status = [Row("", NAME, report.verdict)], status
+    for index, log in sorted(checker.logs.items()):
+        p = checker.servers[index].p
+        report.timelines.append(log.timeline(f"process {index}", p.findings, p.related))
     return report

@@ -10,11 +10,19 @@ from clverdict.drivers import discovery
 from clverdict.drivers.installed import SYSTEM_VENDORS, installed
 
 ADVICE = {
-    r"cannot open shared object file": "That library, or one that it needs, is missing. Install it, or remove the .icd file.",
-    r"GLIBCXX|CXXABI|version `GLIBC": "The driver needs a newer C or C++ library than this system's. LD_PRELOAD can supply one.",
-    r"wrong ELF class|32-bit": "It is built for another address width. For a 32-bit driver, install the 32-bit C library.",
+    r"cannot open shared object file": (
+        "That library, or one that it needs, is missing. Install it, or remove the .icd file."
+    ),
+    r"GLIBCXX|CXXABI|version `GLIBC": (
+        "The driver needs a newer C or C++ library than this system's. LD_PRELOAD can supply one."
+    ),
+    r"wrong ELF class|32-bit": (
+        "It is built for another address width. For a 32-bit driver, install the 32-bit C library."
+    ),
     r"undefined symbol": "It is no installable client driver, or it belongs with other versions of its libraries.",
-    r"offers no device": "Its hardware is absent, its kernel module is not loaded, or you may not open /dev/dri or /dev/nvidia*.",
+    r"offers no device": (
+        "Its hardware is absent, its kernel module is not loaded, or you may not open /dev/dri or /dev/nvidia*."
+    ),
 }
 
 
@@ -26,10 +34,8 @@ def examine() -> Iterator[tuple[bool, str]]:
         if name in os.environ:
             yield True, f"{name}={os.environ[name]}"
     if not (entries := list(installed())):
-        yield (
-            False,
-            f"no driver is registered in {os.environ.get('OCL_ICD_VENDORS', SYSTEM_VENDORS)}; `check` and `run` use the reference",
-        )
+        vendors = os.environ.get("OCL_ICD_VENDORS", SYSTEM_VENDORS)
+        yield False, f"no driver is registered in {vendors}; `check` and `run` use the reference"
     for entry in entries:
         found, why = discovery.load(entry.library) if entry.library else ([], "the file is empty")
         yield from ((True, f"{entry.origin}: {driver.label}") for driver in found)

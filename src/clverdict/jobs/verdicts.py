@@ -17,8 +17,9 @@ from clverdict.drivers.discovery import Driver
 from clverdict.drivers.replay import BUILD_FACTOR, Replay
 from clverdict.errors import UserError
 from clverdict.findings import Finding, Findings, Report, Row
-from clverdict.findings.results import verdict_of
+from clverdict.findings.results import Timeline, verdict_of
 from clverdict.jobs import REFERENCE, Progress, about_the_application, capture, listing, selector, silent
+from clverdict.jobs.timeline import Log
 from clverdict.judge.audit import Audit
 from clverdict.judge.trial import PATIENCE, Court, Ruling
 from clverdict.reference.callers import name_callers
@@ -28,6 +29,7 @@ from clverdict.settings import Settings
 from clverdict.trace import Stream, file
 
 KEPT_TRACES = 10
+MAX_TIMELINES = 16
 
 
 def _is_generated(stream: Stream) -> bool:
@@ -39,9 +41,16 @@ class _Bench:
     """Collects the findings of several rulings, and a row of the table for each driver."""
 
     def __init__(
-        self, settings: Settings, on: Sequence[str], progress: Progress, local: bool, recorded: bool = True
+        self,
+        settings: Settings,
+        on: Sequence[str],
+        progress: Progress,
+        local: bool,
+        recorded: bool = True,
+        timeline: bool = False,
     ) -> None:
-        self._recorded = recorded
+        self._recorded, self._timeline = recorded, timeline
+        self._timelines: list[Timeline] = []
         self.runs: list[tuple[Device, list[Finding]]] = []
         self._select, self._local, self._settings = selector(settings), local, settings
         self._drivers = [discovery.find(name) for name in on if name != REFERENCE]
@@ -91,9 +100,19 @@ class _Bench:
             with court.replayed(stream, driver, replay) as again:
                 yield court.judge(again, driver), driver
 
+    def _draw(self, title: str, stream: Stream, findings: list[Finding], related: dict[int, Sequence[int]]) -> None:
+        marked = {one.command for one in findings} | {number for numbers in related.values() for number in numbers}
+        (log := Log()).read(stream, marked)
+        self._timelines.append(log.timeline(title, findings, related))
+        if len(self._timelines) > MAX_TIMELINES:
+            self._timelines.remove(min(reversed(self._timelines), key=lambda one: bool(one.marks)))
+
     def judge(self, path: Path, name: str) -> None:
         for stream in file.read(path):
+            findings, related = list[Finding](), dict[int, Sequence[int]]()
             for ruling, driver in self._rulings(stream):
+                findings += ruling.findings
+                related |= ruling.audit.p.related
                 self._add(name, ruling, driver)
                 self.calls += ruling.audit.calls
                 if not driver:
@@ -103,6 +122,8 @@ class _Bench:
                         self._rows.setdefault((name, NAME), []).extend(
                             one for one in ruling.findings if one.blame == "program"
                         )
+            if self._timeline:
+                self._draw(f"{name} process {stream.index}".strip(), stream, findings, related)
 
     def report(self, status: int | None) -> Report:
         findings = list(self._findings)
@@ -120,7 +141,7 @@ class _Bench:
                 if one.severity == "error"
             )
             rows.append(Row(trace, label, verdict_of(kept), ", ".join(errors)))
-        return Report(self._select(findings), rows)
+        return Report(self._select(findings), rows, timelines=self._timelines)
 
 
 def judge(
@@ -130,9 +151,10 @@ def judge(
     progress: Progress = silent,
     add_to: Path | None = None,
     recorded: bool = True,
+    timeline: bool = False,
 ) -> Report:
     """The verdict on each trace (unless `recorded` is false), and on its replay on each driver of `on`."""
-    bench = _Bench(settings or Settings(), on, progress, False, recorded)
+    bench = _Bench(settings or Settings(), on, progress, False, recorded, timeline)
     for trace in traces:
         bench.runs.clear()
         bench.judge(trace, str(trace))
@@ -195,6 +217,7 @@ def run(
     settings: Settings | None = None,
     trace: Path | None = None,
     progress: Progress = silent,
+    timeline: bool = False,
 ) -> Report:
     """Records the command and judges the recording. With no driver installed, it runs on the reference.
 
@@ -206,8 +229,8 @@ def run(
 
         if trace or set(on) - {REFERENCE}:
             raise UserError("no OpenCL driver works here, so nothing can be recorded; `clverdict doctor` says why")
-        return check(command, settings)
-    bench = _Bench(settings, on, progress, local=True)
+        return check(command, settings, timeline)
+    bench = _Bench(settings, on, progress, local=True, timeline=timeline)
     with tempfile.TemporaryDirectory(prefix="clverdict-") as folder:
         path = trace or Path(folder, "run.cltrace")
         status = capture.record(command, path, _Patience(path, settings.timeout))

@@ -1,5 +1,6 @@
 """Findings as a compiler prints errors."""
 
+import io
 import os
 import re
 import shlex
@@ -70,7 +71,8 @@ class Terminal:
             yield f"{self.paint(f'{place.line:5} |', 'margin')} {text.expandtabs(4)}"
             if not place.host:
                 indent = " " * len(text[: max(place.column - 1 - start, 0)].expandtabs(4))
-                yield f"{self.paint('      |', 'margin')} {indent}{self.paint(f'^ {printable(place.label)}'.rstrip(), severity)}"
+                pointer = self.paint(f"^ {printable(place.label)}".rstrip(), severity)
+                yield f"{self.paint('      |', 'margin')} {indent}{pointer}"
 
     def lines_of(self, finding: Finding) -> Iterator[str]:
         count = f" ({finding.count:,} times)" if finding.count > 1 else ""
@@ -103,7 +105,7 @@ class Terminal:
         if report.bundle:
             self.write(
                 *(f"trigger: {printable(one)}" for one in report.triggers),
-                *(f"workaround: {one}" for one in report.workarounds),
+                *(f"workaround: {printable(one)}" for one in report.workarounds),
             )
             self.write(f"report: {os.path.join(report.bundle, 'report.md')}")
         verdict = report.verdict
@@ -119,3 +121,9 @@ class Terminal:
         whose = {"program": "the program's fault", "driver": "the driver's fault", "nobody": "nobody's fault"}
         parts = (rule.summary, rule.edges, rule.fix and f"Fix: {rule.fix}", rule.spec and f"Specification: {rule.spec}")
         self.write(f"{self.paint(name, 'strong')}: {whose[rule.blame]}", *(f"\n{part}" for part in parts if part))
+
+
+def plain(findings: Sequence[Finding]) -> str:
+    """As a pipe gets them."""
+    terminal = Terminal(io.StringIO())
+    return "\n\n".join("\n".join(terminal.lines_of(finding)) for finding in findings)

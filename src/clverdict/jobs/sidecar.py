@@ -1,0 +1,84 @@
+"""The reference for a process that is already running, such as pytest.
+
+It has a process of its own, because the caller may hold the interpreter's lock during an OpenCL call. The two exchange
+lines of JSON. It ends when the caller does, since objects are still released while the interpreter shuts down.
+"""
+
+import ctypes
+import os
+import sys
+from functools import cache
+
+import msgspec
+
+from clverdict.errors import UserError
+from clverdict.findings import Finding
+from clverdict.native import shim_path
+from clverdict.settings import Settings
+
+PLATFORM_NAME = 0x902
+
+
+class Message(msgspec.Struct):
+    variables: dict[str, str | None] = {}
+    """What to change in the environment. None removes a variable."""
+    findings: list[Finding] = []
+    calls: int = 0
+    problem: str = ""
+
+
+def _catch_up() -> None:
+    """The shim posts launches without waiting. A query's answer comes only after all of those have run."""
+    try:
+        shim = ctypes.CDLL(str(shim_path(8 * ctypes.sizeof(ctypes.c_void_p))), os.RTLD_NOLOAD)
+    except OSError:
+        return  # this process has not used OpenCL
+    pointer, platform, size = ctypes.c_void_p, ctypes.c_void_p(), ctypes.c_size_t()
+    if not shim.clIcdGetPlatformIDsKHR(1, ctypes.byref(platform), None):
+        shim.clGetExtensionFunctionAddress.restype = pointer
+        prototype = ctypes.CFUNCTYPE(ctypes.c_int32, pointer, ctypes.c_uint32, ctypes.c_size_t, pointer, pointer)
+        query = prototype(shim.clGetExtensionFunctionAddress(b"clGetPlatformInfo"))
+        query(platform, PLATFORM_NAME, 0, None, ctypes.byref(size))
+
+
+class Sidecar:
+    def __init__(self, settings: bytes) -> None:
+        (its_input, self._requests), (replies, its_output) = os.pipe(), os.pipe()
+        os.posix_spawn(
+            sys.executable,
+            [sys.executable, "-P", "-m", "clverdict.jobs.sidecar_main", settings],
+            os.environ,
+            file_actions=[(os.POSIX_SPAWN_DUP2, its_input, 0), (os.POSIX_SPAWN_DUP2, its_output, 1)],
+            setsid=True,  # Ctrl-C is for the caller
+        )
+        os.close(its_input)
+        os.close(its_output)
+        self._replies = os.fdopen(replies, "rb", closefd=False)
+        self.variables = self._receive().variables
+        self.calls = 0
+
+    def _receive(self) -> Message:
+        line = self._replies.readline()
+        message = msgspec.json.decode(line, type=Message) if line else Message(problem="the reference has died")
+        if message.problem:
+            raise UserError(message.problem)
+        return message
+
+    def take(self) -> list[Finding]:
+        """The findings since the last time, with those of all the work that has been enqueued."""
+        _catch_up()
+        try:
+            os.write(self._requests, b"\n")
+        except BrokenPipeError:
+            raise UserError("the reference has died") from None
+        message = self._receive()
+        self.calls = message.calls
+        return message.findings
+
+
+_started = cache(Sidecar)
+
+
+def start(settings: Settings) -> Sidecar:
+    """A process stays connected to its first sidecar, so a second run with the same limits gets the same one."""
+    return _started(msgspec.json.encode(Settings(timeout=settings.timeout, like=settings.like)))

@@ -1,0 +1,79 @@
+"""The process at the other end of `sidecar.py`."""
+
+import contextlib
+import json
+import os
+import sys
+import threading
+import traceback
+from pathlib import Path
+
+import msgspec
+
+from clverdict.drivers.wire import Connection
+from clverdict.errors import UserError
+from clverdict.findings import Finding
+from clverdict.jobs.check import Checker
+from clverdict.jobs.sidecar import Message
+from clverdict.settings import Settings
+
+DEVICE_CHOICES = ("PYOPENCL_CTX", "PYOPENCL_TEST")
+"""They name a device of the user's, and there is only the reference."""
+
+
+def _has_ended(pid: int) -> bool:
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
+    return True
+
+
+class _Checker(Checker):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._serving: dict[threading.Thread, int] = {}
+        self._failures: list[Finding] = []
+
+    def serve(self, index: int, connection: Connection) -> None:
+        """A failure of ours is a finding, since the session would answer it by killing the whole suite."""
+        self._serving[threading.current_thread()] = connection.pid
+        try:
+            super().serve(index, connection)
+        except Exception:
+            message = "clverdict itself failed, and this process has lost its platform; please report it"
+            details = traceback.format_exc().splitlines()
+            self._failures.append(Finding(rule="not-judged", message=message, details=details))
+        finally:
+            del self._serving[threading.current_thread()]
+
+    def message(self) -> Message:
+        for thread, pid in list(self._serving.items()):
+            while thread.is_alive() and _has_ended(pid):  # its last calls may not have run yet
+                thread.join(0.1)
+        failures, self._failures = self._failures, []
+        return Message(findings=self.findings() + failures, calls=sum(one.calls for one in list(self.servers.values())))
+
+
+def _send(message: Message) -> None:
+    line = json.dumps(msgspec.to_builtins(message), ensure_ascii=False)
+    sys.stdout.buffer.write(line.encode(errors="replace") + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def main(settings: Settings) -> None:
+    try:
+        checker = _Checker(settings)
+    except (UserError, OSError) as error:
+        return _send(Message(problem=str(error)))
+    with checker.session as session, contextlib.suppress(BrokenPipeError):
+        wanted = {name: value for name, value in session.environment().items() if name not in DEVICE_CHOICES}
+        changed = (name for name in {*wanted, *os.environ} if wanted.get(name) != os.environ.get(name))
+        session.start(["cat"], stdin=os.pipe()[0])  # a session serves while its command runs; this one ends with us
+        threading.Thread(target=session.wait, daemon=True).start()
+        _send(Message(variables={name: wanted.get(name) for name in changed}))
+        for _ in sys.stdin.buffer:
+            _send(checker.message())
+
+
+if __name__ == "__main__":
+    main(msgspec.json.decode(sys.argv[1], type=Settings))
+    os._exit(0)
