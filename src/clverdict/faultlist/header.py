@@ -32,7 +32,8 @@ ROWS    {-1, "", "", "", "", "", 0, 0, {0}, {0}, CLVERDICT_UNKNOWN},
 static inline int clverdict_matches(const char *pattern, const char *text) {
     if (*pattern == '*') return clverdict_matches(pattern + 1, text) || (*text && clverdict_matches(pattern, text + 1));
     if (!*pattern) return !text[strspn(text, " ")];
-    return tolower((unsigned char)*pattern) == tolower((unsigned char)*text) && clverdict_matches(pattern + 1, text + 1);
+    if (tolower((unsigned char)*pattern) != tolower((unsigned char)*text)) return 0;
+    return clverdict_matches(pattern + 1, text + 1);
 }
 
 static inline int clverdict_covers(const char *family, const char *feature) {
@@ -46,8 +47,9 @@ static inline int clverdict_order(const unsigned long *a, const unsigned long *b
     return 0;
 }
 
-static inline clverdict_state clverdict_lookup(const char *platform, const char *vendor, const char *device, const char *version,
-                                               const char *os, unsigned address_bits, const char *feature) {
+static inline clverdict_state clverdict_lookup(const char *platform, const char *vendor, const char *device,
+                                               const char *version, const char *os, unsigned address_bits,
+                                               const char *feature) {
     unsigned long v[PARTS + 1] = {0};
     int count = 0, decided = -1, seen = -1, entries[2] = {0, 0}, good[2] = {0, 0};
     char *rest = (char *)version + strcspn(version, "0123456789");
@@ -56,10 +58,12 @@ static inline clverdict_state clverdict_lookup(const char *platform, const char 
     for (const struct clverdict_row *r = clverdict_rows; r->entry >= 0; r++) {
         int within = clverdict_covers(feature, r->feature);
         if (r->entry == decided || !(within || clverdict_covers(r->feature, feature))) continue;
-        if (!clverdict_matches(r->platform, platform) || !clverdict_matches(r->vendor, vendor) || !clverdict_matches(r->os, os)) continue;
-        if (!clverdict_matches(r->device, device + strspn(device, " ")) || (r->address_bits && r->address_bits != address_bits)) continue;
+        if (!clverdict_matches(r->platform, platform) || !clverdict_matches(r->vendor, vendor)) continue;
+        if (!clverdict_matches(r->os, os) || !clverdict_matches(r->device, device + strspn(device, " "))) continue;
+        if (r->address_bits && r->address_bits != address_bits) continue;
         if (r->entry != seen) entries[within]++, seen = r->entry;
-        if (!count || clverdict_order(v, r->low, r->branch) || clverdict_order(v, r->low, PARTS) < 0 || clverdict_order(v, r->high, PARTS) > 0) continue;
+        if (!count || clverdict_order(v, r->low, r->branch)) continue;
+        if (clverdict_order(v, r->low, PARTS) < 0 || clverdict_order(v, r->high, PARTS) > 0) continue;
         if (r->state == CLVERDICT_KNOWN_BAD) return CLVERDICT_KNOWN_BAD;
         good[within]++, decided = r->entry;
     }
@@ -78,7 +82,7 @@ static inline clverdict_state clverdict_gate(cl_device_id device, const char *fe
 #else
     const char *os = "linux";
 #endif
-    if (clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof platform, &platform, NULL) != CL_SUCCESS) return CLVERDICT_UNKNOWN;
+    if (clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof platform, &platform, NULL)) return CLVERDICT_UNKNOWN;
     clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof platform_name, platform_name, NULL);
     clGetDeviceInfo(device, CL_DEVICE_VENDOR, sizeof vendor, vendor, NULL);
     clGetDeviceInfo(device, CL_DEVICE_NAME, sizeof name, name, NULL);
@@ -111,6 +115,7 @@ def write(entries: Sequence[Entry]) -> str:
                 texts = ", ".join(map(_literal, (entry.feature, entry.platform, entry.vendor, device, entry.os)))
                 low, high = (", ".join(map(str, end)) for end in (span.low, span.high))
                 rows.append(
-                    f"    {{{index}, {texts}, {entry.address_bits}, {span.branch}, {{{low}}}, {{{high}}}, CLVERDICT_{state}}},\n"
+                    f"    {{{index}, {texts}, {entry.address_bits}, {span.branch}, {{{low}}}, {{{high}}},"
+                    f" CLVERDICT_{state}}},\n"
                 )
     return TEMPLATE.replace("PARTS", str(PARTS)).replace("ROWS", "".join(rows))

@@ -1,4 +1,4 @@
-"""A fault list, as `docs/formats.md` describes it, and what it says of one device."""
+"""A fault list, as `docs/fault-lists.md` describes it, and what it says of one device."""
 
 import tomllib
 from collections.abc import Iterable

@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from clverdict.api.constants import DeviceInfo
+from clverdict.api.records import Device
 from clverdict.drivers import discovery
 from clverdict.drivers.recording import this_machine
 from clverdict.errors import UserError
@@ -44,9 +46,20 @@ class Plan:
         return list(self.families or families.FAMILIES)
 
 
+def _modest_device() -> Device:
+    """Programs that are valid for it are valid on common GPUs too."""
+    device = own_device(64)
+    device.info |= {
+        DeviceInfo.MEM_BASE_ADDR_ALIGN.value: (8 * 4096).to_bytes(4, "little"),
+        DeviceInfo.MAX_WORK_GROUP_SIZE.value: (256).to_bytes(8, "little"),
+        DeviceInfo.OPENCL_C_FEATURES.value: b"",
+    }
+    return device
+
+
 def emit(plan: Plan, folder: Path) -> list[Path]:
-    """Writes one trace for each batch, for the first device of `on`, or else for the reference's."""
-    device = discovery.find(plan.on[0]).device if plan.on and plan.on[0] != REFERENCE else own_device(64)
+    """Writes one trace for each batch, for the first device of `on`, or else for any device."""
+    device = discovery.find(plan.on[0]).device if plan.on and plan.on[0] != REFERENCE else _modest_device()
     profile, paths, rounds = Profile(device), [], max(plan.seconds / SECONDS_PER_ROUND, 1)
     folder.mkdir(parents=True, exist_ok=True)
     for family in plan.chosen:

@@ -14,6 +14,7 @@ from clverdict.api import records as r
 from clverdict.api.constants import KernelInfo, MemFlag, ProgramInfo, status_name
 from clverdict.api.parameters import Record
 from clverdict.compiler import Unsupported
+from clverdict.drivers.processes import signal_name
 from clverdict.drivers.script import shows_completion
 from clverdict.findings import Finding
 from clverdict.judge import printed, refusals
@@ -124,6 +125,12 @@ class Audit:
     @property
     def prints(self) -> bool:
         return bool(self.p.launcher.printed)
+
+    @property
+    def outputs(self) -> tuple[bytes, bytes]:
+        """What the reference printed, and what the driver did."""
+        ours = b"".join(printout.text for _, printout in self.p.launcher.printed)
+        return ours, b"".join(text for _, text in self._output)
 
     def _give_up(self, message: str, call: c.Call | None = None) -> None:
         self.p.findings.add(Finding(rule="not-judged", message=message, command=call.number if call else None))
@@ -243,9 +250,10 @@ class Audit:
                 ),
                 call,
             )
-        elif call.role == "OBSERVE" or (getattr(call, "blocking", 0) and call.status in refusals.SHORTAGES):
+        elif call.role == "OBSERVE" or (getattr(call, "blocking", False) and call.status in refusals.SHORTAGES):
             self._give_up(
-                f"{name} (command {call.number}) returns {status_name(call.status)}, so earlier commands may not have run",
+                f"{name} (command {call.number}) returns {status_name(call.status)}, so earlier commands may not"
+                " have run",
                 call,
             )
         elif call.makes:
@@ -362,7 +370,10 @@ class Audit:
                 svm.host_wrote(p, record.data)
                 self.loose_ends.add("the host may have touched fine-grained SVM at any time")
             case r.Stray() if self._latest and not p.wild:
-                message = f"cl{type(self._latest).__name__} (command {record.number}) changes host memory outside its destination, at offset {record.offset:,}"
+                message = (
+                    f"cl{type(self._latest).__name__} (command {record.number}) changes host memory outside its"
+                    f" destination, at offset {record.offset:,}"
+                )
                 self._accuse(Finding(rule="wrong-result", message=message), self._latest)
             case r.Printed():
                 self._output.append((self._latest.number if self._latest else 0, record.text))
@@ -399,7 +410,7 @@ class Audit:
                     self._observe(command, Received(storage, box, storage.contents(box), storage.version), data, True)
         for record in following:
             self._record(record)
-        if p.schedule.transfers and call and (call.role == "OBSERVE" or getattr(call, "blocking", 0)):
+        if p.schedule.transfers and call and (call.role == "OBSERVE" or getattr(call, "blocking", False)):
             for command in [command for command in p.schedule.transfers.values() if command.is_seen]:
                 if not self._compares and command.received:
                     self.received.append(xxh3_64_intdigest(command.received.contents.data))
@@ -409,9 +420,9 @@ class Audit:
     # The end.
 
     def _check_output(self) -> None:
-        launches, actual = self.p.launcher.printed, b"".join(text for _, text in self._output)
+        launches, (expected, actual) = self.p.launcher.printed, self.outputs
         if self.p.wild or not launches or printed.is_allowed([printout for _, printout in launches], actual):
-            if launches and not self.p.wild and actual != b"".join(printout.text for _, printout in launches):
+            if launches and not self.p.wild and actual != expected:
                 message = "the driver's printf output differs only in order, or in digits that are not determined"
                 self.p.findings.add(
                     Finding(
@@ -464,10 +475,13 @@ class Audit:
             name = kernel.signature.name if isinstance(kernel, Kernel) else None
             who = f"{f'kernel {name}' if name else f'cl{type(call).__name__}'} (command {call.number})"
             if ended.stalled:
-                message = f"{who} makes no progress for {ended.stalled:.0f} s; the reference needs {self.p.launcher.seconds:.2g} s for all launches"
+                message = (
+                    f"{who} makes no progress for {ended.stalled:.0f} s; the reference needs"
+                    f" {self.p.launcher.seconds:.2g} s for all launches"
+                )
             else:
                 how = (
-                    signal.Signals(-ended.status).name
+                    signal_name(-ended.status)
                     if ended.status and ended.status < 0
                     else f"exit status {ended.status}"
                 )

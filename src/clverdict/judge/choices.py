@@ -99,7 +99,8 @@ class Chooser:
         outcome.printout = first.printout
         for finding in outcome.findings if faulty and snapshots else ():
             finding.details.append(
-                f"This is with the local size {faulty and faulty.local[: request.dimensions]}, which a driver may choose."
+                f"This is with the local size {faulty and faulty.local[: request.dimensions]}, which a driver may"
+                " choose."
             )
         exhaustive = (
             complete
@@ -110,7 +111,10 @@ class Chooser:
             for storage in outputs:
                 leave_open(storage, storage.whole, (varying[storage] | (not complete))[None, None])
             if snapshots and self._explains(snapshots):
-                message = f"kernel {request.signature.name} depends on how the driver forms its groups, and no way that we tried gives its result"
+                message = (
+                    f"kernel {request.signature.name} depends on how the driver forms its groups, and no way that we"
+                    " tried gives its result"
+                )
                 self._p.blame("not-judged", message, command.call, request.signature.name)
         return outcome
 

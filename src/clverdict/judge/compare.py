@@ -49,4 +49,4 @@ def wrong(expected: Contents, actual: bytes) -> Mask:
         ours, theirs = (as_bytes(data)[spans].view(code).ravel() for data in (expected.data, actual))
         spans = spans[~_within(ours, theirs, expected.slack[spans[:, 0]])]
         exact[spans] = found[spans]
-    return exact
+    return np.asarray(exact)

@@ -130,7 +130,8 @@ class Observations:
             finding.source = source_text(culprit.launch.executable, kernel)
         if culprit is not command:
             finding.details.append(
-                f"This shows in {describe(command)}. The trace has nothing between the two, so the fault may lie in any command up to there."
+                f"This shows in {describe(command)}. The trace has nothing between the two, so the fault may lie in any"
+                " command up to there."
             )
         return finding, culprit
 

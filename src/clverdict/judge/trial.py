@@ -61,7 +61,10 @@ class Court:
         timeout: float = DEFAULT_TIMEOUT,
         budget: float | None = None,
         progress: Callable[[str], None] = lambda _: None,
+        trusted: bool = True,
     ) -> None:
+        """A trace that is not `trusted` goes to no driver but one that the caller names."""
+        self._trusted = trusted
         self.timeout, self._progress = timeout, progress
         self.limits = Limits(timeout, None if budget is None else monotonic() + budget)
 
@@ -104,7 +107,8 @@ class Court:
             elif seen and len(seen) > 1:
                 accusation.steady = all(seen)
                 accusation.details.append(
-                    f"The fault is {'steady' if all(seen) else 'intermittent'}: {sum(seen)} of {len(seen)} runs showed it."
+                    f"The fault is {'steady' if all(seen) else 'intermittent'}: {sum(seen)} of {len(seen)} runs"
+                    " showed it."
                 )
             findings.append(accusation)
         return Ruling(audit, findings)
@@ -147,7 +151,7 @@ class Court:
         if not (quick.differs or suspected or unheard):
             return self._rule(quick)
         used = [profile.device for profile in quick.used.values()]
-        if not driver and len({devices.identity(device) for device in used}) == 1:
+        if not driver and self._trusted and len({devices.identity(device) for device in used}) == 1:
             driver = discovery.same_as(used[0], quick.process.word_bits)
         if not driver:
             return self._without_driver(stream, quick)

@@ -159,7 +159,7 @@ def data_size(record: Record, case: Sequence[Record]) -> int | None:
             if isinstance(one, c.EnqueueMapBuffer | c.EnqueueMapImage | c.EnqueueSVMMap) and one.number < call.number
         )
         opened = next((one for one in maps if getattr(one, "address", one.result) == call.host.address), None)
-        return opened and data_size(opened, case)
+        return data_size(opened, case) if opened else None
     if region := getattr(call, "region", None):
         return int(prod(region)) * (
             pixel_sizes(list(case)).get(getattr(call, "mem", 0), 1) if "Image" in type(call).__name__ else 1

@@ -112,11 +112,15 @@ def _is_unused(case: Case, record: Record) -> bool:
     )
 
 
+def _without_unused(case: Case) -> Case:
+    return without(case, lambda _, record: _is_unused(case, record))
+
+
 def drop_unused(case: Case) -> Iterator[Case]:
     smaller = without(case, lambda _, record: isinstance(record, c.Retain | c.Release | c.Flush))
     while (
         len(smaller) < 400
-        and (rest := without(smaller, lambda _, record: _is_unused(smaller, record))) != smaller
+        and (rest := _without_unused(smaller)) != smaller
         and any(isinstance(one, c.Enqueue) for one in rest)
     ):
         smaller = rest

@@ -1,8 +1,11 @@
 """Says whether a case still shows the fault. For a driver's fault it must also be free of the program's."""
 
+import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
+from clverdict.api import calls as c
 from clverdict.api.parameters import Record
 from clverdict.api.records import Device
 from clverdict.drivers.discovery import Driver
@@ -14,6 +17,31 @@ from clverdict.reference.platform import Limits
 
 Answer = Literal["invalid", "passes", "fails"]
 REFERENCE_SECONDS = 2.0
+
+BUILD_ERROR = re.compile(r"(?i)error:?(.*)")
+
+
+def manner_of(audit: Audit) -> object:
+    """What must stay the same, besides the rule, so that shrinking does not slip to another fault."""
+    assert audit.accusation
+    finding = audit.accusation
+    if finding.rule == "wrong-printf":
+        expected, actual = map(Counter, audit.outputs)
+        return bool(expected - actual), bool(actual - expected)
+    if finding.rule == "build-failure":
+        reason = BUILD_ERROR.search("\n".join(finding.details))
+        return reason and re.findall(r"(?<![\w'/.-])[a-z]{3,}(?![\w'/.-])", reason[1])[:2]
+    return finding.call, finding.message.split()[-1] if finding.rule == "wrong-status" else None
+
+
+def ends_idle(case: Case) -> bool:
+    """Whether the host waits after its last command. A reproducer that does not may exit before the fault."""
+    for call in reversed(case):
+        if isinstance(call, c.Finish | c.WaitForEvents) or getattr(call, "blocking", False):
+            return True
+        if isinstance(call, c.Enqueue):
+            return False
+    return True
 
 
 @dataclass(frozen=True)
@@ -27,6 +55,8 @@ class Oracle:
     timeout: float = 30.0
     tries: int = 1
     reference_seconds: float = REFERENCE_SECONDS
+    manner: object = None
+    must_wait: bool = False
 
     def on_reference(self, case: Case) -> Audit:
         return Audit(as_stream(case, self.device, self.word_bits), Limits(self.reference_seconds))
@@ -38,6 +68,8 @@ class Oracle:
         return records, Audit(records, Limits(self.timeout), careful=True) if audit.differs else audit
 
     def __call__(self, case: Case) -> Answer:
+        if self.must_wait and not ends_idle(case):
+            return "invalid"
         findings = self.on_reference(case).findings
         errors = {finding.rule for finding in findings if finding.severity == "error"}
         if not self.driver:
@@ -47,7 +79,8 @@ class Oracle:
         for _ in range(self.tries):
             audit = self.on_driver(case)[1]
             if audit.accusation and audit.accusation.rule == self.rule and not explanation(audit, audit.accusation):
-                return "invalid" if any(finding.severity == "error" for finding in audit.findings) else "fails"
+                slipped = self.manner is not None and manner_of(audit) != self.manner
+                return "invalid" if slipped or any(one.severity == "error" for one in audit.findings) else "fails"
             if audit.accusation or any(finding.severity == "error" for finding in audit.findings):
                 return "invalid"
         return "passes"

@@ -26,7 +26,7 @@ from clverdict.reduce import commands, numbers, source, syntax, triggers, workar
 from clverdict.reduce.bundle import c_source, expectation, python_source, report
 from clverdict.reduce.bundle.steps import Program
 from clverdict.reduce.case import Case, calls_of
-from clverdict.reduce.oracle import Answer, Oracle
+from clverdict.reduce.oracle import Answer, Oracle, ends_idle, manner_of
 from clverdict.reduce.search import Search, size_of
 from clverdict.reference.platform import Limits
 from clverdict.reference.profile import Profile, own_device
@@ -143,6 +143,11 @@ class Reducer:
             for case in (source.resolved(start, target), start):
                 if self.oracle(case) == "fails":
                     self.best = self._confirmed = case
+                    if self.oracle.driver and self._finding.rule != "wrong-result":
+                        self.oracle = replace(self.oracle, must_wait=ends_idle(case))
+                    if self.oracle.driver and self._finding.rule not in ("wrong-result", "hang"):
+                        audit = self.oracle.on_driver(case)[1]
+                        self.oracle = replace(self.oracle, manner=audit.accusation and manner_of(audit))
                     portable = replace(self.oracle, device=own_device(self.oracle.word_bits))
                     if self.oracle.driver and not any(
                         one.severity == "error" for one in portable.on_reference(case).findings
@@ -249,7 +254,7 @@ class Reducer:
         Path(folder, "CMakeLists.txt").write_text(c_source.CMAKE)
         file.write(folder / "repro.cltrace", [list(map(_anonymous, records))])
         try:
-            if investigate and self.oracle.driver:
+            if investigate and (guilty := self.oracle.driver):
                 self.oracle = (
                     replace(self.oracle, timeout=min(HANG_SECONDS * 2, self._timeout))
                     if finding.rule == "hang"
@@ -263,7 +268,7 @@ class Reducer:
                 )
                 self._progress("trying the other drivers")
                 rest = [
-                    replace(self.oracle, driver=other) for other in others if other.label != self.oracle.driver.label
+                    replace(self.oracle, driver=other) for other in others if other.label != guilty.label
                 ]
                 dossier.others = list(self._pool.map(_row, rest, [self.best] * len(rest)))
         finally:

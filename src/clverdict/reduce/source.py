@@ -262,9 +262,9 @@ def functions(tree: Tree) -> Edits:
             }
             text = re.sub(
                 rb"(?<![.\w])\w+",
-                lambda found, values=values: values.get(found[0], found[0]),
+                lambda found, values=values: values.get(found[0], found[0]),  # type: ignore[misc]
                 tree.text(returned or body),
-            )  # type: ignore[misc]
+            )
             text = re.sub(rb"\(\s*\*\s*&(\w+)\s*\)|\*\s*&(\w+)", rb"\1\2", text)
             edits.append(swap(call, b"(" + text + b")") if returned or not call.parent else swap(call.parent, text))
         yield edits

@@ -80,7 +80,7 @@ def _either(case: Case, text: str) -> Question:
 
 
 def _roomy(case: Case, culprit: c.Call) -> Case:
-    """Makes a transfer's buffers large, and fills them, so that its numbers can grow. Later reads take in all of them."""
+    """Makes a transfer's buffers large and filled, so that its numbers can grow. Later reads take in all."""
     mems, size = (
         {
             getattr(culprit, name, 0)

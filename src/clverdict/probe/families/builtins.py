@@ -159,7 +159,10 @@ def _conversions(kinds: Sequence[str]) -> Iterator[Use]:
                 if from_real or (to_real and source[-3:] in ("int", "ong"))
                 else ("",)
             ):
-                feature = f"convert{saturation}{'-rounded' * (bool(mode) and to_real)} {'real' if from_real else 'integer'} to {'real' if to_real else 'integer'}"
+                feature = (
+                    f"convert{saturation}{'-rounded' * (bool(mode) and to_real)} {'real' if from_real else 'integer'}"
+                    f" to {'real' if to_real else 'integer'}"
+                )
                 yield Use(feature, target, (source,), f"r = convert_{target}${saturation}{mode}(a);")
     for mode in ("", "_rte", "_rtz", "_rtp", "_rtn"):
         yield Use(
@@ -195,7 +198,7 @@ def _values(d: Dice, described: str, count: int) -> NDArray[Any]:
     code = CODES[kind]
     if kind in SAME_WIDTH:
         limits, signs = np.finfo(code), random.choice([-1, 1], count)
-        edges = random.choice([*SPECIAL, limits.max, limits.tiny, limits.smallest_subnormal], count)
+        edges = random.choice(np.array([*SPECIAL, limits.max, limits.tiny, limits.smallest_subnormal]), count)
         with np.errstate(all="ignore"):
             spread = np.ldexp(random.uniform(1, 2, count), random.integers(limits.minexp, limits.maxexp, count))
             pools = [
@@ -238,9 +241,10 @@ def _together(b: Builder, parts: Sequence[Part]) -> None:
         for name, described in zip("abc", use.arguments, strict=False):
             kind, values = _type(described, width), _values(dice, described, LANES * (width + (width == 3)))
             lines.append(
-                f"global const {kind} *{name.upper()} = (global const {kind} *)(in + {len(inputs)}); {kind} {name} = {name.upper()}[i];"
+                f"global const {kind} *{name.upper()} = (global const {kind} *)(in + {len(inputs)}); {kind} {name} ="
+                f" {name.upper()}[i];"
             )
-            inputs += values.tobytes()
+            inputs += values.tobytes() + bytes(-values.nbytes % 128)
         blocks.append(
             f"    {{ {' '.join(lines)} {result} r; {re.sub(r'R', f'out{index}', part.source)} out{index}[i] = r; }}"
         )
@@ -251,9 +255,8 @@ def _together(b: Builder, parts: Sequence[Part]) -> None:
             )
         )
     source = (
-        f"kernel void built_ins(global const uchar *in, {', '.join(name for name, _ in outputs)}) {{\n    size_t i = get_global_id(0);\n"
-        + "\n".join(blocks)
-        + "\n}"
+        f"kernel void built_ins(global const uchar *in, {', '.join(name for name, _ in outputs)}) {{\n    size_t i ="
+        " get_global_id(0);\n" + "\n".join(blocks) + "\n}"
     )
     b.build("#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" * ("double" in source) + source, "")
     buffers = [b.buffer(bytes(size)) for _, size in outputs]

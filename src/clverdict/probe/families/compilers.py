@@ -71,7 +71,10 @@ class Writer:
             f"(me + {d.randint(1, 5)}) % {self.group}", f"{self.group - 1} - me", f"(me * 3 + 1) % {self.group}", "0"
         )
         again = f"{tile}[me] = {held}; {LOCAL} {self.variable} += {tile}[{d.pick('me', other)}]; {LOCAL}"
-        return f"{tile}[me] = {self.value(1)}; {LOCAL} uint {held} = {tile}[{other}]; {LOCAL} {d.pick(again, f'{self.variable} ^= {held};')}"
+        return (
+            f"{tile}[me] = {self.value(1)}; {LOCAL} uint {held} = {tile}[{other}]; {LOCAL}"
+            f" {d.pick(again, f'{self.variable} ^= {held};')}"
+        )
 
 
 def _loops(w: Writer) -> str:
@@ -85,7 +88,10 @@ def _switch(w: Writer) -> str:
 
 def _goto(w: Writer) -> str:
     back, over, fuel = w.fresh("back"), w.fresh("over"), w.fresh("fuel")
-    return f"uint {fuel} = 0; if {w.test()} goto {over}; {back}: {w.plain(0)} {over}: {w.plain(0)} if (++{fuel} < 5 && {w.test()}) goto {back};"
+    return (
+        f"uint {fuel} = 0; if {w.test()} goto {over}; {back}: {w.plain(0)} {over}: {w.plain(0)} if (++{fuel} < 5 &&"
+        f" {w.test()}) goto {back};"
+    )
 
 
 def _early_return(w: Writer) -> str:
@@ -112,7 +118,10 @@ def _untaken_barrier(w: Writer) -> str:
 
 
 def _unreached_loop(w: Writer) -> str:
-    return f"if (me == 0) {{ tile[0] = a; for (int k = 0; k < 2; k++) if (in[k] == zero && in[k + 1] == zero) {{ mine[6] = 1; for (;;) {{}} }} }} {LOCAL} b += tile[0]; {LOCAL}"
+    return (
+        "if (me == 0) { tile[0] = a; for (int k = 0; k < 2; k++) if (in[k] == zero && in[k + 1] == zero) { mine[6] ="
+        f" 1; for (;;) {{}} }} }} {LOCAL} b += tile[0]; {LOCAL}"
+    )
 
 
 def _long_loop(w: Writer) -> str:
@@ -126,28 +135,42 @@ def _vector_access(w: Writer) -> str:
         f"vstore{width}({value}, 0, mine + {start});",
         f"((global uint4 *)mine)[1].{w.d.pick('xz', 'wy', 'hi')} = (uint2)(a, b);",
     )
-    return f"mine[{start}] = {w.value()}; {store} {w.variable} += mine[{start + w.d.randrange(2)}] + vload2(0, mine + 5).y;"
+    return (
+        f"mine[{start}] = {w.value()}; {store} {w.variable} += mine[{start + w.d.randrange(2)}] + vload2(0, mine +"
+        " 5).y;"
+    )
 
 
 def _stored_pointers(w: Writer) -> str:
     p = w.fresh("pointers")
-    return f"global uint *{p}[2] = {{mine + 4, mine + 6}}; {p}[a & 1][0] = {w.value()}; vstore2((uint2)(c, d), 0, {p}[b & 1]); {w.variable} += *{p}[c & 1];"
+    return (
+        f"global uint *{p}[2] = {{mine + 4, mine + 6}}; {p}[a & 1][0] = {w.value()}; vstore2((uint2)(c, d), 0, {p}[b &"
+        f" 1]); {w.variable} += *{p}[c & 1];"
+    )
 
 
 def _private_arrays(w: Writer) -> str:
     array, size = w.fresh("array"), w.d.pick(3, 4, 17, 64)
-    return f"uint {array}[{size}] = {{a, b}}; {w.loop(f'{array}[{w.value(1)} % {size}] += {w.value(1)};')} {w.d.pick('', LOCAL)} {w.variable} += {array}[c % {size}];"
+    return (
+        f"uint {array}[{size}] = {{a, b}}; {w.loop(f'{array}[{w.value(1)} % {size}] += {w.value(1)};')}"
+        f" {w.d.pick('', LOCAL)} {w.variable} += {array}[c % {size}];"
+    )
 
 
 def _structs(w: Writer) -> str:
     kind, helper, s = w.fresh(f"{w.name}_record"), w.fresh(f"{w.name}_helper"), w.fresh("s")
     w.helpers.append(
-        f"typedef struct {{ uchar tag; uint words[3]; union {{ ushort halves[2]; uint whole; }} u; ulong wide; }} {kind};"
+        "typedef struct { uchar tag; uint words[3]; union { ushort halves[2]; uint whole; } u; ulong wide; }"
+        f" {kind};"
     )
     w.helpers.append(
-        f"{kind} {helper}({kind} s, uint *x) {{ s.words[*x % 3] += s.tag; s.u.halves[*x & 1] ^= 0x1234; *x += s.u.whole; s.wide *= *x; return s; }}"
+        f"{kind} {helper}({kind} s, uint *x) {{ s.words[*x % 3] += s.tag; s.u.halves[*x & 1] ^= 0x1234; *x +="
+        " s.u.whole; s.wide *= *x; return s; }"
     )
-    return f"{kind} {s} = {{a, {{b, c, d}}, {{{{1, 2}}}}, id}}; {w.loop(f'{s} = {helper}({s}, &{w.variable});')} a += {s}.words[1] + ({s}.wide >> 29);"
+    return (
+        f"{kind} {s} = {{a, {{b, c, d}}, {{{{1, 2}}}}, id}}; {w.loop(f'{s} = {helper}({s}, &{w.variable});')} a +="
+        f" {s}.words[1] + ({s}.wide >> 29);"
+    )
 
 
 def _signed_guards(w: Writer) -> str:
@@ -159,12 +182,18 @@ def _signed_guards(w: Writer) -> str:
 
 
 def _division(w: Writer) -> str:
-    return f"{w.variable} += (uint)((int)({w.value(1)} & 0xffff) {w.d.choice('/%')} ((int)n + {w.d.randint(1, 9)})); {w.variable} ^= {w.value(1)} / ({w.value(1)} | 1);"
+    return (
+        f"{w.variable} += (uint)((int)({w.value(1)} & 0xffff) {w.d.choice('/%')} ((int)n + {w.d.randint(1, 9)}));"
+        f" {w.variable} ^= {w.value(1)} / ({w.value(1)} | 1);"
+    )
 
 
 def _dropped_division(w: Writer) -> str:
     divisor, quotient = w.fresh("divisor"), w.fresh("quotient")
-    return f"int {divisor} = in[id] & 3, {quotient} = (int)(a & 0xffff) / {divisor}; b += select({quotient}, -1, {divisor} == 0);"
+    return (
+        f"int {divisor} = in[id] & 3, {quotient} = (int)(a & 0xffff) / {divisor}; b += select({quotient}, -1, {divisor}"
+        " == 0);"
+    )
 
 
 def _reals_across_barrier(w: Writer) -> str:

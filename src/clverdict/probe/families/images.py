@@ -152,7 +152,8 @@ def _in_kernel(d: Dice, name: str, optional: bool) -> Part:
         if writes
         else f"colours[i] = read_image{suffix}(image, {'sampler, ' * bool(mode)}{at})"
     )
-    source = f"""kernel void {name}({"write" if writes else "read"}_only {image_type} image, global {colour} *colours) {{
+    access = "write_only" if writes else "read_only"
+    source = f"""kernel void {name}({access} {image_type} image, global {colour} *colours) {{
     {sampler}
     size_t i = (get_global_id(2) * get_global_size(1) + get_global_id(1)) * get_global_size(0) + get_global_id(0);
     {action};

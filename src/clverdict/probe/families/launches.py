@@ -22,7 +22,8 @@ def _ids(d: Dice, profile: Profile, name: str) -> Part:
     stores = "\n    ".join(f"out[{index}] = get_{query}(axis);" for index, query in enumerate(QUERIES))
     source = f"""kernel void {name}(global uint *out, uint axis) {{
     size_t item = 0;
-    for (int d = get_work_dim() - 1; d >= 0; d--) item = item * get_global_size(d) + get_global_id(d) - get_global_offset(d);
+    for (int d = get_work_dim() - 1; d >= 0; d--)
+        item = item * get_global_size(d) + get_global_id(d) - get_global_offset(d);
     out += 8 * item;
     {stores}
     out[7] = get_work_dim();
@@ -41,7 +42,10 @@ def _ids(d: Dice, profile: Profile, name: str) -> Part:
 
 
 def _open_size(d: Dice, profile: Profile, name: str) -> Part:
-    source = f"kernel void {name}(global uint *out, global const uint *in) {{ size_t i = get_global_id(0) - get_global_offset(0); out[i] += in[i] + get_global_id(0); }}"
+    source = (
+        f"kernel void {name}(global uint *out, global const uint *in) {{ size_t i = get_global_id(0) -"
+        " get_global_offset(0); out[i] += in[i] + get_global_id(0); }"
+    )
 
     def run(d: Dice, b: Builder) -> None:
         count = d.near_edge(d.pick(300, 70_000))
@@ -64,7 +68,10 @@ def _values(d: Dice, profile: Profile, name: str) -> Part:
         f"*(global {kind} *)(out + {128 * index}) = {'all.' * in_struct}v{index};" for index, kind in enumerate(names)
     )
     head = f"typedef struct {{ {'; '.join(declared)}; }} {name}_t;\n" * in_struct
-    source = f"{head}kernel void {name}(global uchar *out, {f'{name}_t all' if in_struct else ', '.join(declared)}) {{\n    {stores}\n}}"
+    source = (
+        f"{head}kernel void {name}(global uchar *out, {f'{name}_t all' if in_struct else ', '.join(declared)}) {{\n   "
+        f" {stores}\n}}"
+    )
 
     def run(d: Dice, b: Builder) -> None:
         values = [
@@ -109,7 +116,10 @@ kernel void {name}(global uint *out, constant uint *in, local {first} *first, lo
 
 
 def _reducing(feature: str, name: str, kind: str, body: str, profile: Profile, d: Dice) -> Part:
-    source = f"kernel void {name}(global {kind} *out, global const {kind} *in) {{\n    size_t i = get_global_id(0), me = get_local_id(0);\n    {body}\n}}"
+    source = (
+        f"kernel void {name}(global {kind} *out, global const {kind} *in) {{\n    size_t i = get_global_id(0), me ="
+        f" get_local_id(0);\n    {body}\n}}"
+    )
 
     def run(d: Dice, b: Builder) -> None:
         local = d.near_edge(group_limit(profile, 128))
@@ -144,7 +154,10 @@ def _atomics(d: Dice, profile: Profile, name: str) -> Part:
             " ".join(call.format(f"sums + {index}") + ";" for index, call in enumerate(calls)),
             "barrier(CLK_LOCAL_MEM_FENCE);",
         )
-        body = f"local {kind} sums[7]; if (!me) for (int k = 0; k < 7; k++) sums[k] = in[k]; {fence} {updates} {fence} for (int k = 0; k < 7; k++) out[8 * i + k] = sums[k];"
+        body = (
+            f"local {kind} sums[7]; if (!me) for (int k = 0; k < 7; k++) sums[k] = in[k]; {fence} {updates} {fence} for"
+            " (int k = 0; k < 7; k++) out[8 * i + k] = sums[k];"
+        )
     return _reducing("atomics", name, kind, body, profile, d)
 
 

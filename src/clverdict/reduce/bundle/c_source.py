@@ -162,7 +162,10 @@ def _invoke(step: s.Invoke) -> Iterator[str]:
         yield f'check({status}, "{name}", {failure});'
     elif step.call is c.BuildProgram:
         yield f"status = {call};"
-        yield f"if (status && !clGetProgramBuildInfo({arguments[0]}, device, CL_PROGRAM_BUILD_LOG, sizeof text, text, NULL)) puts(text);"
+        yield (
+            f"if (status && !clGetProgramBuildInfo({arguments[0]}, device, CL_PROGRAM_BUILD_LOG, sizeof text, text,"
+            " NULL)) puts(text);"
+        )
         yield f'check(status, "{name}", {failure});'
     else:
         yield from _wrapped(
@@ -181,7 +184,10 @@ def _check(step: s.Check) -> Iterator[str]:
         f'{{"{one.label}", {one.offset}, {number(one.expected, step.code)}{f", {one.tolerance!r}" * loose}}},'
         for one in step.witnesses
     )
-    yield f"static const struct {{ const char *label; size_t offset; {ctype} value;{' double tolerance;' * loose} }} expected[] = {{"
+    yield (
+        f"static const struct {{ const char *label; size_t offset; {ctype} value;{' double tolerance;' * loose} }}"
+        " expected[] = {"
+    )
     yield from (
         "    " + line.replace("\0", " ")
         for line in textwrap.wrap(" ".join(row.replace(" ", "\0") for row in rows), WIDTH - 8, break_on_hyphens=False)
@@ -276,6 +282,9 @@ def write(program: Program, title: str) -> str:
     run = (
         "test(device)"
         if runs == 1
-        else f"0; /* the fault comes and goes */\n    for (int run = 0; run < {runs} && !wrong; run++) wrong = test(device)"
+        else (
+            f"0; /* the fault comes and goes */\n    for (int run = 0; run < {runs} && !wrong; run++) wrong ="
+            " test(device)"
+        )
     )
     return "".join([*parts, f"\nstatic int test(cl_device_id device) {{\n{body}}}\n", MAIN.replace("RUN", run)])

@@ -17,7 +17,7 @@ RUNS_FOR_RARE_FAULTS = 50
 
 
 def elements_of(case: Case, audit: Audit) -> dict[int, tuple[str, str]]:
-    """A name and an element type for each memory object; and under minus its number, for each value that a call sets."""
+    """A name and an element type for each memory object; and under minus its number, for each value set."""
     found = {
         mem.id: ("", formats.CHANNEL_CODES[mem.image.channel])
         for mem in audit.p.objects.values()

@@ -69,7 +69,8 @@ def main():
         name, version = create_string_buffer(1024), create_string_buffer(1024)
         for query, answer in ((0x102B, name), (0x102D, version)):  # CL_DEVICE_NAME, CL_DRIVER_VERSION
             check(cl.clGetDeviceInfo(device, query, c_size_t(1024), answer, None), "clGetDeviceInfo")
-        print("*" if index == wanted else " ", f"device {index}: {name.value.decode()}, driver {version.value.decode()}")
+        mark = "*" if index == wanted else " "
+        print(f"{mark} device {index}: {name.value.decode()}, driver {version.value.decode()}")
     if not 0 <= wanted < len(found):
         parser.error("there is no such device")
     sys.stdout.flush()
@@ -91,7 +92,10 @@ def _expression(e: Expression) -> str:
     if isinstance(e, s.Items):
         items = [_expression(item) for item in e.items]
         if e.ctype == "cl_image_desc":
-            return f'struct.pack("I6N2IP", {", ".join(items[:-1])}, {"0" if e.items[-1] is None else items[-1] + ".value"})'
+            return (
+                f'struct.pack("I6N2IP", {", ".join(items[:-1])},'
+                f" {'0' if e.items[-1] is None else items[-1] + '.value'})"
+            )
         return f"array({TYPES.get(e.ctype, 'c_void_p')}, {', '.join(items)})"
     if isinstance(e, s.Offset):
         return f"at({e.base}, {e.bytes})"
@@ -124,14 +128,20 @@ def _invoke(step: s.Invoke) -> Iterator[str]:
     call = f"cl.{name}({', '.join(arguments + ['byref(status)'] * (step.call.returns in ('object', 'mapping')))})"
     if step.result:
         yield from _wrapped(f"{step.result.name} = c_void_p({call})")
-        yield f'check({"status.value" if step.call.returns != "address" else f"0 if {step.result.name} else -5"}, "{name}"{failure})'
+        yield (
+            f"check({'status.value' if step.call.returns != 'address' else f'0 if {step.result.name} else -5'},"
+            f' "{name}"{failure})'
+        )
     elif step.call.returns == "nothing":
         yield call
     else:
         yield from _wrapped(f"code = {call}")
         if step.call is c.BuildProgram:
             yield "log = create_string_buffer(1 << 16)"
-            yield f"if code and not cl.clGetProgramBuildInfo({arguments[0]}, device, 0x1183, c_size_t(1 << 16), log, None):"
+            yield (
+                f"if code and not cl.clGetProgramBuildInfo({arguments[0]}, device, 0x1183, c_size_t(1 << 16), log,"
+                " None):"
+            )
             yield '    print(log.value.decode(errors="replace"))'
         yield f'check(code, "{name}"{failure})'
 

@@ -73,7 +73,10 @@ def _sections(d: Dossier) -> Iterator[str]:
     yield _fenced(f"cmake -B build && cmake --build build\n{run}", "sh")
     if of_driver:
         outcomes = {"crash": "crashes", "hang": "hangs"}
-        yield f"It lists the devices, exits with 0 where the driver is right, and {outcomes.get(finding.rule, 'exits with 1')} on this one."
+        yield (
+            "It lists the devices, exits with 0 where the driver is right, and"
+            f" {outcomes.get(finding.rule, 'exits with 1')} on this one."
+        )
     yield from (_fenced(source, "c") for source in d.sources)
     yield "## Expected and actual"
     places = [f"line {place.line}: {place.text.strip()}" for place in finding.places if not place.host]
@@ -105,9 +108,9 @@ def _sections(d: Dossier) -> Iterator[str]:
     )
     yield "## Why the program is valid"
     yield (
-        f"clverdict {d.machine.clverdict} ran it on a reference implementation that checks every access and call, and found none of these: "
-        f"{', '.join(CHECKED)}. Only values that the specification determines are compared, within the error that it allows. "
-        "`clverdict judge repro.cltrace` repeats this."
+        f"clverdict {d.machine.clverdict} ran it on a reference implementation that checks every access and call, and"
+        f" found none of these: {', '.join(CHECKED)}. Only values that the specification determines are compared,"
+        " within the error that it allows. `clverdict judge repro.cltrace` repeats this."
     )
 
 

@@ -1,0 +1,91 @@
+"""Fault lists, the gate, and the C header that must answer as the gate does."""
+
+import itertools
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import CASES
+
+from clverdict.errors import UserError
+from clverdict.faultlist import edit, header
+from clverdict.faultlist.model import SHIPPED, Answer, Identity, read
+
+HD_4400 = Identity("Intel(R) OpenCL", "Intel(R) Corporation", "Intel(R) HD Graphics 4400", "", "windows", 32)
+POCL = Identity("Portable Computing Language", "AMD", "cpu", "", "linux", 64, True)
+
+
+@pytest.mark.parametrize(
+    ("changes", "state"),
+    [
+        ({"version": "10.18.14.4170"}, "known bad"),
+        ({"version": "15.36.19.4170"}, "known bad"),
+        ({"version": "10.18.14.4294"}, "tested good"),
+        ({"version": "10.18.14.4200"}, "unknown"),
+        ({"version": "10.18.15.4300"}, "unknown"),
+        ({"version": "10.18.14.4170", "address_bits": 64}, "unknown"),
+        ({"version": "10.18.14.4170", "os": "linux"}, "unknown"),
+    ],
+)
+def test_only_the_bad_versions_are_blocked(changes, state):
+    assert Answer(HD_4400._replace(**changes), read(SHIPPED)).state("transfers/read-buffer") == state
+
+
+def test_runs_narrow_the_ranges_and_comments_stay(tmp_path):
+    (path := tmp_path / "our list.toml").write_bytes("\ufeff# café\r\nformat = 1\r\n".encode())
+
+    def enter(**runs):
+        edit.enter(path, "a/b", "wrong", [(POCL._replace(version=name[1:]), bad) for name, bad in runs.items()])
+        return [Answer(POCL._replace(version=f"{major}.0"), read(path)).state("a/b")[0] for major in range(1, 7)]
+
+    assert enter(v2=True, v5=True, v6=False) == list("ukkkkt")
+    assert enter(v4=False) == list("ukutkt")
+    assert "# café" in path.read_text()
+
+
+@pytest.mark.parametrize("text", ["format = 2", "format = 1\n[[fault]]\nfeature = 'a'\nplatform = 'b'\nbad = ['3..1']"])
+def test_a_wrong_list_is_refused(tmp_path, text):
+    (tmp_path / "list.toml").write_text(text)
+    with pytest.raises(UserError, match="no fault list"):
+        read(tmp_path / "list.toml")
+
+
+def test_the_header_agrees_with_the_gate(compiled, tmp_path):
+    entries, states = read(SHIPPED), ["unknown", "tested good", "known bad"]
+    versions = ["10.18.14.4139", "10.18.14.4170", "15.36.24.64.4264", "10.18.15.4204", "3.1+debian", "5.0", "7.1", "x"]
+    features = ["", "transfers", "transfers/read-buffer", "images/fill-image", "built-ins/vstore", "nothing"]
+    devices = [HD_4400, HD_4400._replace(address_bits=64), POCL]
+    questions = [(who._replace(version=v), name) for who, v, name in itertools.product(devices, versions, features)]
+    calls = (", ".join(map(json.dumps, [*who[:6], name])) for who, name in questions)
+    body = "".join(f'printf("%d", clverdict_lookup({call}));' for call in calls)
+    (tmp_path / "ask.c").write_text(f"#include <stdio.h>\n{header.write(entries)}int main() {{{body}}}")
+    answers = [states[int(digit)] for digit in subprocess.check_output(compiled(tmp_path / "ask.c"), text=True)]
+    assert answers == [Answer(who, entries).state(name) for who, name in questions]
+    assert set(answers) == set(states)
+
+
+def test_from_a_verdict_to_a_gate(cli, compiled, defective, tmp_path):
+    bad, good = defective("rect-pitch"), defective("none")
+    cli("record", "-o", "copy.cltrace", "--", compiled(CASES / "threads/rect_copy.c"), env=bad)
+    assert cli("gate", env=bad).status == 4
+    assert cli("judge", "copy.cltrace", "--add-to", "ours.toml", env=bad).status == 3
+    assert [one["feature"] for one in cli("gate", "--list", "ours.toml", env=bad).errors] == [
+        "transfers/copy-buffer-rect"
+    ]
+    assert cli("gate", "--list", "ours.toml", env=good).status == 4
+    assert cli("gate", "--list", "ours.toml", "--test", env=good).status == 0
+
+
+def test_the_gate_loads_no_compiler(pocl):
+    script = """import sys, clverdict, pyopencl
+print(clverdict.gate(pyopencl.get_platforms()[0].get_devices()[0]).state("no/such-feature"))
+print([name for name in sys.modules if "llvm" in name or name.startswith("clverdict.compiler")])"""
+    assert subprocess.check_output([sys.executable, "-c", script], env=pocl, text=True) == "unknown\n[]\n"
+
+
+def test_every_shipped_reproducer_shows_its_fault(cli):
+    traces = [Path(entry.reproducer) for entry in read(SHIPPED) if entry.reproducer]
+    rows = cli("judge", *dict.fromkeys(traces)).report["drivers"]
+    assert {row["trace"] for row in rows if row["verdict"] == "driver-fault"} == set(map(str, traces))

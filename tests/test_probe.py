@@ -1,0 +1,78 @@
+"""Generated programs: valid, repeatable, and able to find faults that they know nothing of."""
+
+import json
+import os
+import threading
+import time
+
+import pytest
+from distributed import Client, LocalCluster
+
+from clverdict.probe import families, tasks
+from clverdict.reference.profile import Profile, own_device
+
+
+@pytest.mark.parametrize("family", families.FAMILIES)
+def test_programs_are_valid_on_the_reference(family):
+    for seed, index in ((0, 0), (1, 4), (2, 12)):
+        outcome = tasks.run_batch(None, family, seed, index, set(), 30)
+        assert outcome.passed
+        assert outcome.invalid == []
+
+
+@pytest.mark.parametrize("family", families.FAMILIES)
+def test_a_seed_fixes_the_programs(family):
+    profile = Profile(own_device(64))
+    batches = (families.batch(family, profile, seed, 1) for seed in (5, 5, 6))
+    first, again, other = (batch.assemble(profile, batch.parts).case for batch in batches)
+    assert first == again != other
+
+
+@pytest.mark.parametrize(
+    ("defect", "family", "feature"),
+    [
+        ("read-tail", "transfers", "transfers/read-buffer"),
+        ("rect-pitch", "transfers", "transfers/copy-buffer-rect"),
+        ("lost-barrier", "compilers", "compilers/"),
+    ],
+)
+def test_a_defect_is_found(cli, defective, defect, family, feature):
+    outcome = cli("probe", "--family", family, "--for", 8, env=defective(defect))
+    assert outcome.status == 3
+    assert any(one["rule"] == "wrong-result" and one["feature"].startswith(feature) for one in outcome.errors)
+
+
+def test_a_campaign_resumes(cli, tmp_path):
+    def batches(seconds):
+        assert cli("probe", "--on", "reference", "--family", "order", "--for", seconds, "-o", "lab").status == 0
+        return set(json.loads(next(tmp_path.glob("lab/*/campaign.json")).read_text())["families"]["order"]["batches"])
+
+    first = batches(0.1)
+    assert batches(0.1) == first < batches(10)
+    assert cli("probe", "--on", "reference", "--seed", 9, "-o", "lab").status == 2
+
+
+def test_emitted_traces_are_replayed_and_judged(cli, defective, tmp_path):
+    cli("probe", "--emit", "tests", "--family", "order", "--for", 1)
+    [trace] = tmp_path.glob("tests/*.cltrace")
+    assert cli("replay", trace, "--on", "0", "-o", "result.cltrace", env=defective("none")).status == 0
+    outcome = cli("judge", "result.cltrace")
+    assert (outcome.status, "Defective" in outcome.out) == (0, True)
+
+
+def test_a_cluster_that_loses_a_worker(cli, defective, monkeypatch):
+    monkeypatch.setenv("OCL_ICD_VENDORS", defective("rect-pitch")["OCL_ICD_VENDORS"])
+    local = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with local, Client(local) as client:
+        address, pid = client.run(os.getpid).popitem()
+
+        def kill_once_it_works():
+            while not any(name.startswith("run_batch") for name in client.processing()[address]):
+                time.sleep(0.02)
+            os.kill(pid, 9)
+
+        killer = threading.Thread(target=kill_once_it_works, daemon=True)
+        killer.start()
+        outcome = cli("probe", "--cluster", local.scheduler_address, "--family", "transfers", "--for", 8)
+        assert not killer.is_alive()
+    assert "transfers/copy-buffer-rect" in {one["feature"] for one in outcome.errors}, outcome.err
