@@ -22,8 +22,17 @@ class Settings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True)
     max_findings: int | None = 100
 
     def __post_init__(self) -> None:
-        if self.timeout <= 0 or (self.budget or 0) < 0 or (self.max_findings is not None and self.max_findings < 1):
+        too_few = self.max_findings is not None and self.max_findings < 1
+        if too_few or not (self.timeout > 0 and (self.budget or 0) >= 0):
             raise ValueError("timeout and max-findings must be positive, and budget not negative")
+
+
+class _Tools(Struct):
+    clverdict: Settings = field(default_factory=Settings)
+
+
+class _Project(Struct):
+    tool: _Tools = field(default_factory=_Tools)
 
 
 def load(start: Path) -> Settings:
@@ -32,8 +41,7 @@ def load(start: Path) -> Settings:
     if not path:
         return Settings()
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {}).get("clverdict", {})
-        settings = msgspec.convert(table, Settings)
+        settings = msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), _Project).tool.clverdict
     except (ValueError, msgspec.ValidationError) as error:
         raise UserError(f"{path}: {error}") from None
     settings.suppressions = [str(path.parent / name) for name in settings.suppressions]

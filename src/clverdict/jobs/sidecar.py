@@ -46,7 +46,7 @@ class Sidecar:
         (its_input, self._requests), (replies, its_output) = os.pipe(), os.pipe()
         os.posix_spawn(
             sys.executable,
-            [sys.executable, "-P", "-m", "clverdict.jobs.sidecar_main", settings],
+            [sys.executable, "-P", "-m", "clverdict.jobs.sidecar_main", settings.decode()],
             os.environ,
             file_actions=[(os.POSIX_SPAWN_DUP2, its_input, 0), (os.POSIX_SPAWN_DUP2, its_output, 1)],
             setsid=True,  # Ctrl-C is for the caller

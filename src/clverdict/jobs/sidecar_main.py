@@ -49,6 +49,8 @@ class _Checker(Checker):
         for thread, pid in list(self._serving.items()):
             while thread.is_alive() and _has_ended(pid):  # its last calls may not have run yet
                 thread.join(0.1)
+        for server in list(self.servers.values()):
+            server.p.launcher.retry_stuck()  # or the next test to launch one would pass unchecked
         failures, self._failures = self._failures, []
         return Message(findings=self.findings() + failures, calls=sum(one.calls for one in list(self.servers.values())))
 

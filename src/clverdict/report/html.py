@@ -129,9 +129,8 @@ def _finding(finding: Finding, number: int, anchor: str | None, with_pictures: b
     yield f"<h3>{_badge(f'{finding.severity}: {finding.rule}', '')} {_prose(finding.message)}{count}</h3>"
     if finding.comparison and finding.comparison.wrong and with_pictures:
         yield from _pictures(finding.comparison)
-    yield from _sources(finding)
-    if finding.details:
-        yield "<pre>" + "\n".join(map(_text, finding.details)) + "</pre>"
+    details = ["<pre>" + "\n".join(map(_text, finding.details)) + "</pre>"] * bool(finding.details)
+    yield from (*details, *_sources(finding)) if finding.comparison else (*_sources(finding), *details)
     command = _text(f"{finding.command} {finding.call or ''}".strip()) if finding.command is not None else ""
     facts = {
         "command": f'<a href="#{anchor}">{command}</a>' if anchor else command,

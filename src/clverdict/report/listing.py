@@ -308,7 +308,7 @@ def _array(content: bytes, call: c.Call | None, made: dict[int, c.Call]) -> Any:
     import numpy as np
 
     call = call and modern(call)
-    pixel = getattr(made.get(getattr(call, "mem", 0), call), "format", None) or ()
+    pixel: list[int] = getattr(made.get(getattr(call, "mem", 0), call), "format", None) or []
     region = getattr(call, "region", None) or (getattr(call, "shape", None) or ())[1:4]
     shape, code = [size for size in reversed(region) if size > 1], "B"
     if len(pixel) == 2 and pixel[0] in COMPONENTS and pixel[1] in CHANNEL_CODES:

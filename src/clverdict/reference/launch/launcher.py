@@ -100,6 +100,10 @@ class Launcher:
                 request.prepared = None
         storage.launches.clear()
 
+    def retry_stuck(self) -> None:
+        """Kernels that did not end are run again from now on."""
+        self._stuck.clear()
+
     def site(self, number: int) -> tuple[Compiled, Site]:
         """Origins outlive a launch, so sites are numbered across all kernels."""
         compiled = self._by_site[bisect_right(self._by_site, number, key=lambda one: one.site_base) - 1]
