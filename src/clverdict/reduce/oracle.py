@@ -57,6 +57,8 @@ class Oracle:
     reference_seconds: float = REFERENCE_SECONDS
     manner: object = None
     must_wait: bool = False
+    confirmations: int = 0
+    """Further runs that must fail too, so that a steady fault does not shrink into a rare one."""
 
     def on_reference(self, case: Case) -> Audit:
         return Audit(as_stream(case, self.device, self.word_bits), Limits(self.reference_seconds))
@@ -76,11 +78,17 @@ class Oracle:
             return "fails" if errors == {self.rule} else "invalid" if errors else "passes"
         if errors or any(finding.rule in EXPLAINING_WARNINGS for finding in findings):
             return "invalid"
-        for _ in range(self.tries):
-            audit = self.on_driver(case)[1]
-            if audit.accusation and audit.accusation.rule == self.rule and not explanation(audit, audit.accusation):
-                slipped = self.manner is not None and manner_of(audit) != self.manner
-                return "invalid" if slipped or any(one.severity == "error" for one in audit.findings) else "fails"
-            if audit.accusation or any(finding.severity == "error" for finding in audit.findings):
-                return "invalid"
-        return "passes"
+        answers = (self._on_driver_once(case) for _ in range(self.tries))
+        first = next((answer for answer in answers if answer != "passes"), "passes")
+        repeats = (self._on_driver_once(case) for _ in range(self.confirmations))
+        return "passes" if first == "fails" and any(answer != "fails" for answer in repeats) else first
+
+    def _on_driver_once(self, case: Case) -> Answer:
+        audit = self.on_driver(case)[1]
+        finding = audit.accusation
+        if any(one.severity == "error" for one in audit.findings):
+            return "invalid"
+        if not finding:
+            return "passes"
+        same = finding.rule == self.rule and (self.manner is None or manner_of(audit) == self.manner)
+        return "fails" if same and not explanation(audit, finding) else "invalid"

@@ -96,7 +96,7 @@ class Reducer:
         tries = TRIES_FOR_RARE_FAULTS if finding.steady is False else 1
         patience = max(2.0, 3 * audit.p.launcher.seconds)
         self.oracle = Oracle(finding.rule, self._device, audit.process.word_bits, driver, timeout, tries, patience)
-        self.best = self._confirmed = self.original
+        self.best, self._history = self.original, list[Case]()
 
     def _test_all(self, candidates: Sequence[Case]) -> list[Answer]:
         return list(self._pool.map(self.oracle, candidates))
@@ -142,7 +142,9 @@ class Reducer:
         for start in self._starts():
             for case in (source.resolved(start, target), start):
                 if self.oracle(case) == "fails":
-                    self.best = self._confirmed = case
+                    self.best, self._history = case, [case]
+                    if self._finding.steady and self._finding.rule in ("wrong-result", "crash"):
+                        self.oracle = replace(self.oracle, confirmations=1)
                     if self.oracle.driver and self._finding.rule != "wrong-result":
                         self.oracle = replace(self.oracle, must_wait=ends_idle(case))
                     if self.oracle.driver and self._finding.rule not in ("wrong-result", "hang"):
@@ -161,6 +163,7 @@ class Reducer:
     def shrink(self, deadline: float) -> None:
         def show(search: Search) -> None:
             self.best, (_, calls, tokens, _, data, *_) = search.best, size_of(search.best)
+            self._history += [self.best] * (self.best is not self._history[-1])
             self._progress(
                 f"shrinking: {calls} calls, {tokens} tokens of source, {data:,} bytes of data ({search.tests} tests)"
             )
@@ -177,7 +180,8 @@ class Reducer:
             ]
 
         self.oracle = replace(self.oracle, timeout=self._timeout, tries=3 * self.oracle.tries - 2)
-        for case in (self.best, self._confirmed):
+        steps_back = (2**power for power in range(len(self._history).bit_length()))
+        for case in (*(self._history[-steps] for steps in steps_back), self._history[0]):
             if self.oracle(final := cases.renumbered(neat(source.renamed(case) if rename else case))) == "fails":
                 self.best = final
                 return
