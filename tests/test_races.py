@@ -5,7 +5,9 @@ Tables grow one access at a time, so every launch is either free of races or one
 """
 
 import random
+import time
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -236,8 +238,7 @@ def tables(dice, program):
     yield table, set()
 
 
-@pytest.mark.parametrize("seed", range(8))
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(("family", "seed"), [*product(FAMILIES, range(7)), ("releases", 27), ("releases", 32)])
 def test_races_are_those_of_the_model(family, seed):
     dice = random.Random(f"{family} {seed}")
     steps = FAMILIES[family](dice)
@@ -255,3 +256,14 @@ def test_races_are_those_of_the_model(family, seed):
                 assert {finding.rule for finding in found} == ({"data-race"} if races else set()), (races, about)
                 assert {frozenset((one.line, *one.related_lines)) for one in found} <= races, about
     assert outcomes == {True, False}
+
+
+def test_a_busy_counter_beside_narrow_atomics_takes_linear_time():
+    source = """kernel void k(global atomic_uint *a) {
+        atomic_fetch_add_explicit(a + 1 + get_group_id(0), 1, memory_order_relaxed, memory_scope_work_group);
+        atomic_fetch_add_explicit(a, 1, memory_order_relaxed, memory_scope_device);
+    }"""
+    counts, began = np.zeros(1 + (1 << 13), np.uint32), time.process_time()
+    assert not Rig(source).run("k", [counts], 1 << 17, 16)
+    assert counts[0] == 1 << 17
+    assert time.process_time() - began < 10

@@ -20,9 +20,9 @@ from clverdict.compiler.runtime.order import IN_GLOBAL, IN_LOCAL, by_barriers, h
 
 CELL_BYTES, ACCESS_BYTES = 16, 16
 SITE_BITS, ITEM_BITS = 22, 20
-NARROW = 1 << ITEM_BITS
-"""An access is two words: time and site; then the next access, this bit for an atomic of less than device scope,
-and the work-item."""
+NARROW, ANY_NARROW = 1 << ITEM_BITS, 2 << ITEM_BITS
+"""An access is two words: time and site; then the next access, these bits, and the work-item. The bits mark an atomic
+of less than device scope, and a list that has one from here on."""
 
 
 def space_of(memory: Allocation) -> int:
@@ -62,18 +62,23 @@ def remember(launch: Launch, space: int, heads: U32, kind: int, site: int, narro
         access = access_at(launch, space, heads[kind])
         if access[1] & NARROW > narrow or not happens_before(launch, time_of(access), item_of(access), space):
             break
+        if kind >= ATOMIC_READ and launch.narrow_atomics and time_of(access) < launch.group_time:
+            break  # a narrow atomic of this group may race with that one, but not with the present one
         spare, heads[kind] = heads[kind], access[1] >> 32
     if not spare and is_saturated(launch, space, heads[kind]):
         return
     index = spare if spare else take(launch, space)
     access = access_at(launch, space, index)
-    access[0], access[1] = launch.time << SITE_BITS | site, heads[kind] << 32 | narrow | launch.item
+    marks = narrow | narrow << 1 | (access_at(launch, space, heads[kind])[1] & ANY_NARROW if heads[kind] else 0)
+    access[0], access[1] = launch.time << SITE_BITS | site, heads[kind] << 32 | marks | launch.item
     heads[kind] = index
 
 
 def first_unordered(launch: Launch, space: int, head: int, both_atomic: bool, narrow: int) -> I64:
     while head:
         access = access_at(launch, space, head)
+        if both_atomic and not narrow | access[1] & ANY_NARROW:
+            break
         inclusive = both_atomic and (time_of(access) >= launch.group_time or not narrow | access[1] & NARROW)
         if not inclusive and not happens_before(launch, time_of(access), item_of(access), space):
             return access
