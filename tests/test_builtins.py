@@ -145,7 +145,7 @@ def check(table, kinds, rows, lanes, tier):
     assert not wrong, "\n".join(f"{text}: {mistakes}" for text, mistakes in wrong.items())
 
 
-@pytest.mark.parametrize(("lanes", "tier"), [*SHAPES, (4, "optimised")])
+@pytest.mark.parametrize(("lanes", "tier"), [(1, "optimised"), (4, "fast"), (3, "full")])
 @pytest.mark.parametrize("kind", INTEGERS)
 def test_integer_functions(kind, lanes, tier):
     bits, signed = bits_of(kind), not kind.startswith("u")
@@ -305,7 +305,7 @@ def pick(choose, key=None):
     return lambda x, y, z: y if math.isnan(x) else x if math.isnan(y) else choose(x, y, key=key) if x or y else None
 
 
-@pytest.mark.parametrize(("lanes", "tier"), [*SHAPES, (4, "optimised")])
+@pytest.mark.parametrize(("lanes", "tier"), [(1, "optimised"), (3, "fast"), (1, "judge")])
 @pytest.mark.parametrize("kind", REALS)
 def test_exact_maths_and_common_functions(kind, lanes, tier):
     scalar, below_one = TYPES[kind].type, 1 - Fraction(float(np.finfo(TYPES[kind]).epsneg))
@@ -319,6 +319,8 @@ def test_exact_maths_and_common_functions(kind, lanes, tier):
         "x * y": exactly(lambda x, y, z: x * y),
         "x / y": exactly(lambda x, y, z: x / y),
         "fma(x, y, z)": exactly(lambda x, y, z: x * y + z),
+        "mad(x, y, z)": exactly(lambda x, y, z: x * y + z),
+        "x * y + z": exactly(lambda x, y, z: x * y + z),
         "fdim(x, y)": exactly(lambda x, y, z: max(x - y, 0)),
         "fmod(x, y)": exactly(lambda x, y, z: x - y * math.trunc(x / y)),
         "remainder(x, y)": exactly(lambda x, y, z: x - y * round(x / y)),
@@ -412,3 +414,23 @@ def test_relational_functions(kind, lanes, tier):
     result, true = (integer_type(bits_of(kind), True), -1) if lanes > 1 else ("int", 1)
     table = {text: (result, lambda x, y, test=test: true * test(x, y)) for text, test in tests.items()}
     check(table, [kind] * 2, rows_of([kind] * 2), lanes, tier)
+
+
+@pytest.mark.parametrize("tier", ["fast", "judge"])
+@pytest.mark.parametrize("kind", REALS)
+def test_geometric_functions(kind, tier):
+    def positive(function):
+        return real_valued(lambda x, y, z: function(abs(x), abs(y), abs(z)), 100)
+
+    def norm(*lanes):
+        return mp.sqrt(sum(lane**2 for lane in lanes))
+
+    v, w = f"fabs(({kind}3)(x, y, z))", f"({kind}3)(1, 2, 4)"
+    oracles = {
+        f"length({v})": positive(norm),
+        f"distance({v}, -{w})": positive(lambda x, y, z: norm(x + 1, y + 2, z + 4)),
+        f"normalize({v}).y": positive(lambda x, y, z: y / norm(x, y, z)),
+        f"dot({v}, {w})": positive(lambda x, y, z: x + 2 * y + 4 * z),
+        f"cross({v}, {w}).x": positive(lambda x, y, z: 4 * y - 2 * z),
+    }
+    check({text: (kind, oracle) for text, oracle in oracles.items()}, [kind] * 3, rows_of([kind] * 3), 1, tier)

@@ -13,7 +13,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from clverdict.cache import cached
-from clverdict.compiler import Unsupported
+from clverdict.compiler import Unsupported, symbols
 from clverdict.compiler.subset import Library, symbol
 
 _lock = threading.RLock()
@@ -65,6 +65,9 @@ class Code:
             for name in imports:
                 runtime(name)
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(0))
+            # LLVM may call helpers of its own, and would link a missing one as address 0.
+            if missing := [name for name in symbols.undefined(code) if not llvm.address_of_symbol(name)]:
+                raise Unsupported(f"its machine code needs {missing[0]}, which this process lacks")
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
 

@@ -42,6 +42,12 @@ def _to_integer(code: str) -> Pure:
     return Pure(code, define, "monotone", extra=extra)
 
 
+def _multiply_add(k: Kit, a: V, b: V, c: V) -> V:
+    if a.type.scalar is not t.HALF:
+        return a.intrinsic("fma", b, c)
+    return a.resize(t.DOUBLE).intrinsic("fma", b.resize(t.DOUBLE), c.resize(t.DOUBLE)).resize(t.HALF)
+
+
 def _plain(code: str) -> Pure:
     if code in ("trunc", "zext", "sext"):
         return Pure(code, lambda k, x: x.cast(code, k.result), "monotone", bits="moved")
@@ -61,4 +67,4 @@ OPERATIONS = {code: _plain(code) for code in (*_PLAIN.split(), "udiv", "sdiv", "
 OPERATIONS |= {code: _to_integer(code) for code in ("fptosi", "fptoui")}
 OPERATIONS["fneg"] = Pure("fneg", lambda k, x: -x, "monotone")
 OPERATIONS["fdiv"] = Pure("fdiv", lambda k, a, b: a / b, "monotone", 2.5, 1)
-MULTIPLY_ADD = Pure("fmuladd", lambda k, a, b, c: a.intrinsic("fma", b, c), "monotone")
+MULTIPLY_ADD = Pure("fmuladd", _multiply_add, "monotone")
