@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from clverdict.findings.results import Severity
 from clverdict.reference.box import Box
 from clverdict.reference.schedule import Command
 from clverdict.reference.storage import Storage
@@ -50,7 +51,10 @@ def _check_order(p: "Platform", command: Command, storage: Storage, box: Box, wr
                 )
                 unsure = other.assumed and box.size < other_box.size
                 key = (type(command.call), type(other.call), writes, other_writes)
-                p.blame("unordered-commands", message, command.call, key, [other.id], "warning" if unsure else "error")
+                if other.id not in command.unordered_with:
+                    severity: Severity = "warning" if unsure else "error"
+                    p.blame("unordered-commands", message, command.call, key, [other.id], severity)
+                    command.unordered_with += () if unsure else (other.id,)
                 p.spoil_all() if other_writes < writes else storage.spoil()
         if not accesses:
             del storage.history[lane]

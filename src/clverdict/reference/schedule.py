@@ -89,6 +89,8 @@ class Command(Owned):
     launch: "LaunchSummary | None" = None
     assumed: bool = False
     """What it touched was not measured, and is taken to be all that it could."""
+    unordered_with: tuple[int, ...] = ()
+    """The commands that it has been blamed for not following."""
 
     @property
     def is_seen(self) -> bool:

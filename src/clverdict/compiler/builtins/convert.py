@@ -48,7 +48,7 @@ def _to_integer(name: str, unsigned: bool, saturates: bool, mode: str) -> Pure:
         x = args[0]
         return open_if(out_of_range(whole(x), k.result, unsigned) if x.type.is_float else k.b.const(t.BOOL, 0))
 
-    return Pure(name, define, "monotone", extra=None if saturates else extra)
+    return Pure(name, define, "monotone") if saturates else Pure(name, define, "monotone", extra=extra, bits="moved")
 
 
 def find(name: str) -> Builtin | None:

@@ -82,7 +82,7 @@ def _distance(k: Kit, a: V, b: V) -> V:
     return _norm([x - y for x, y in zip(_wide(a), _wide(b), strict=True)]).resize(k.result)
 
 
-_TABLE = {"dot": Across(_dot, _products(lambda n: 2 * n)), "cross": Across(_cross, _products(lambda n: 4))}
+_TABLE = {"dot": Across(_dot, _products(lambda n: 2 * n)), "cross": Across(_cross, _products(lambda n: 4), 3)}
 for _fast, _prefix in enumerate(("", "fast_")):
     _TABLE[_prefix + "length"] = Across(_length, _lengths(lambda n: 2.75 + 0.5 * n, bool(_fast)))
     _TABLE[_prefix + "distance"] = Across(_distance, _lengths(lambda n: 2.5 + 2 * n, bool(_fast)))

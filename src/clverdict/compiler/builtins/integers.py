@@ -79,6 +79,7 @@ _TABLE = (
     Pure(
         "upsample",
         lambda k, high, low: high.resize(k.result.scalar) << low.type.scalar.bits | low.resize(k.result.scalar),
+        bits="joined",
     ),
     Pure("mul24", lambda k, x, y: x * y, extra=_beyond_24_bits),
     Pure("mad24", lambda k, x, y, z: x * y + z, extra=_beyond_24_bits),
@@ -87,9 +88,9 @@ PURE = {pure.name: pure for pure in _TABLE}
 
 
 def find(name: str) -> Builtin | None:
-    if intrinsic := re.match(
-        r"llvm\.(bswap|bitreverse|ctpop|ctlz|cttz)\.", name
-    ):  # from clang's own __builtin_ functions
-        own = PURE.get({"ctlz": "clz", "cttz": "ctz"}.get(intrinsic[1], ""))
-        return Pure(intrinsic[1], lambda k, x, *_: own.define(k, x) if own else x.intrinsic(intrinsic[1]))
+    """The intrinsics come from clang's own `__builtin_` functions."""
+    if intrinsic := re.match(r"llvm\.(abs|ctlz|cttz)\.", name):  # their flag would allow poison
+        return Pure(intrinsic[0], lambda k, x, _: x.intrinsic(intrinsic[1], _no(k)))
+    if plain := re.match(r"llvm\.(bswap|bitreverse|ctpop|fsh[lr]|[su]m(?:in|ax)|[su](?:add|sub)\.sat)\.", name):
+        return Pure(plain[0], lambda k, x, *others: x.intrinsic(plain[1], *others))
     return PURE.get(name)

@@ -25,9 +25,9 @@ def _top_bit(e: Emitter, x: Val) -> Val:
     return e.compare("slt", bits, e.constant(bits.value.type, 0))
 
 
-def _in_class(name: str) -> Callable[..., Val]:
+def _in_class(mask: int) -> Callable[..., Val]:
     pure = Pure(
-        name, lambda k, x: x.intrinsic("is.fpclass", k.b.const(t.I32, CLASSES[name]), result=k.result), "monotone"
+        f"class.{mask}", lambda k, x: x.intrinsic("is.fpclass", k.b.const(t.I32, mask), result=k.result), "monotone"
     )
     return lambda e, x: e.pure(pure, x.value.type.of(t.BOOL), [x])
 
@@ -61,4 +61,6 @@ _TABLE |= {"select": Special(_select), "bitselect": Special(_bitselect)}
 def find(name: str) -> Builtin | None:
     if name in PREDICATES:
         return _truth(lambda e, a, b: e.compare(PREDICATES[name], a, b))
-    return _truth(_in_class(name)) if name in CLASSES else _TABLE.get(name)
+    if name.startswith("llvm.is.fpclass."):  # from __builtin_isnan and its like
+        return Special(lambda e, x, mask: _in_class(mask.value.constant or 0)(e, x))
+    return _truth(_in_class(CLASSES[name])) if name in CLASSES else _TABLE.get(name)

@@ -91,6 +91,9 @@ class Emitter(ABC):
     def overflowed(self, test: V, operands: Sequence[Val]) -> None: ...
 
     @abstractmethod
+    def missed_lane(self, test: V, index: V, count: int) -> None: ...
+
+    @abstractmethod
     def divided(self, result: Val, invalid: V) -> Val: ...
 
     @abstractmethod
@@ -282,6 +285,9 @@ class Emitter(ABC):
                 slot.store(getattr(value, name) or self.b.const(kind, 0))
 
     def _arithmetic(self, op: Op, a: Val, b: Val) -> Val:
+        if op.code in ("udiv", "urem") and (power := b.value.constant or 0) > 0 and power.bit_count() == 1:
+            code, by = ("lshr", power.bit_length() - 1) if op.code == "udiv" else ("and", power - 1)
+            return self.operate(code, a, self.constant(op.type, by))  # these keep each bit's definedness
         if op.code in ("udiv", "sdiv", "urem", "srem"):
             invalid = b.value.test("eq", 0)
             if op.code[0] == "s":
@@ -311,7 +317,11 @@ class Emitter(ABC):
 
     def _lane(self, op: Op, index: Val) -> V:
         count = op.args[0].type.count
-        return index.value if index.value.constant in range(count) else index.value.binary("urem", count)
+        if index.value.constant in range(count):
+            return index.value
+        self.use(index, "address")
+        self.missed_lane(index.value.test("uge", count), index.value, count)
+        return index.value.binary("urem", count)
 
     def _compute(self, op: Op) -> Val | None:
         if op.code in ("builtin", "resume"):

@@ -239,6 +239,9 @@ class FastEmitter(Emitter):
     def overflowed(self, test: V, operands: Sequence[Val]) -> None:
         self.give_up_if(test)
 
+    def missed_lane(self, test: V, index: V, count: int) -> None:
+        self.give_up_if(test)
+
     def divided(self, result: Val, invalid: V) -> Val:
         self.give_up_if(invalid.any)
         return result

@@ -132,6 +132,10 @@ class FullEmitter(Shadows):
             site = self.site(self.op.code, numbers=[self.op.type.bits])
             self.b.call(faults.report, self.launch, layout.OVERFLOW, site, 0, 0, *(each.value for each in operands), 0)
 
+    def missed_lane(self, test: V, index: V, count: int) -> None:
+        with self.b.when(test, rarely=True):
+            self.b.call(faults.report, self.launch, layout.OUT_OF_BOUNDS, self.site("lane"), 0, 0, index, count, 0)
+
     def divided(self, result: Val, invalid: V) -> Val:
         site = self.global_site(self.site("division"))
         unspecified = Val(result.value, invalid.resize(result.value.type.scalar, signed=True), site | site << 32)

@@ -21,6 +21,10 @@ def _union(parts: Sequence[V | None]) -> V | None:
     return reduce(V.__or__, present) if present else None
 
 
+def _moves_bits(pure: Pure, args: Sequence[Val]) -> bool:
+    return pure.bits in ("moved", "joined") and not args[0].value.type.is_float
+
+
 class Shadows(Emitter, ABC):
     full = True
     liberties: Liberties
@@ -51,7 +55,9 @@ class Shadows(Emitter, ABC):
     def _undefined(self, pure: Pure, kit: Kit, args: Sequence[Val]) -> V | None:
         if not any(arg.undefined for arg in args):
             return None
-        if pure.bits == "moved":
+        if pure.bits == "joined":
+            return pure.define(kit, *map(self.bits_of, args))
+        if _moves_bits(pure, args):
             moved = pure.define(kit, self.bits_of(args[0]), *(arg.value for arg in args[1:]))
             return _union([moved, self._whole_lanes(kit.result, args[1:])])
         if pure.name in ("and", "or", "xor") or pure.bits == "carry":
@@ -60,8 +66,9 @@ class Shadows(Emitter, ABC):
                 x, y = (x, y) if pure.name == "and" else (~x, ~y)
                 return a & b | a & y | b & x
             either = a | b
-            if pure.name == "mul":
-                either = ((a | x).nonzero & (b | y).nonzero).choose(either, 0)
+            if pure.name == "mul":  # each factor's trailing zeroes shift the other
+                x, y = a | x, b | y
+                either = a * (y & -y) | b * (x & -x)
             return either if pure.name == "xor" else either | -either
         if pure.name.startswith("compare") and not args[0].value.type.is_float:
             predicate, (a, b), (x, y) = pure.name[8:], map(self.bits_of, args), (arg.value for arg in args)
@@ -100,15 +107,18 @@ class Shadows(Emitter, ABC):
     def pure(self, pure: Pure, kind: t.Type, args: Sequence[Val], unsigned: bool = False) -> Val:
         result, kit = super().pure(pure, kind, args, unsigned), Kit(self.b, kind, unsigned)
         result.undefined = self._undefined(pure, kit, args)
-        result.origin = self.origin_of(args, computed=pure.bits != "moved" and pure.name not in ("and", "or"))
+        result.origin = self.origin_of(args, computed=not _moves_bits(pure, args) and pure.name not in ("and", "or"))
         result.slack = self._slack(pure, kit, args) if self.judging else None
         return result
 
     def across(self, across: Across, kind: t.Type, args: Sequence[Val]) -> Val:
         b, result = self.b, super().across(across, kind, args)
-        if undefined := _union([arg.undefined and arg.undefined.any for arg in args]):
+        used = args
+        if args[0].value.type.count > across.lanes:
+            used = [self.move(lambda x: x.shuffle(range(across.lanes)), arg) for arg in args]
+        if undefined := _union([arg.undefined and arg.undefined.any for arg in used]):
             result.undefined = undefined.splat(kind).resize(kind.as_integer.scalar, signed=True)
-            result.origin = self.origin_of(args, computed=True)
+            result.origin = self.origin_of(used, computed=True)
         if self.judging:
             self.plan.reasons.add(ROUNDING)
             bits, kit = kind.scalar.bits, Kit(b, kind, False)

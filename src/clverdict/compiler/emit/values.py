@@ -60,8 +60,9 @@ class Pure:
     """More slack for one lane, from the result, the arguments and their slack."""
     probe: Define | None = None
     """Evaluated at the ends of the ranges, in place of `define`."""
-    bits: Literal["lane", "carry", "moved"] = "lane"
-    """Where an undefined bit goes: to its whole lane; to the bits above it; where the first argument's bit goes."""
+    bits: Literal["lane", "carry", "moved", "joined"] = "lane"
+    """Where an undefined bit of an integer goes: to its whole lane; to the bits above it; where the first argument's
+    bit goes; where any argument's bit goes."""
 
 
 @dataclass(frozen=True)
@@ -71,3 +72,5 @@ class Across:
     define: Define
     slack: Callable[[Kit, V, Sequence[V], Sequence[V]], V]
     """The result's spread and own error, from the result, the arguments and their slack, all as doubles."""
+    lanes: int = 4
+    """It ignores the lanes after these."""

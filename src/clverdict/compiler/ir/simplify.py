@@ -1,6 +1,7 @@
 """Takes out of a flat kernel what only clang's way of writing put there. Nothing here can hide a fault."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 from clverdict.compiler.ir import types as t
 from clverdict.compiler.ir.model import Access, Address, Block, Constant, Function, Op, Root, Value, Variable
@@ -18,6 +19,35 @@ def _merge_blocks(function: Function) -> None:
     function.blocks = [block for block in function.blocks if block not in absorbed]
 
 
+def _by_address(load: Op, lane: Op, access: Op) -> list[Op]:
+    """Makes `access` touch only the lane that a subscript picks, which other work-items may share a vector with."""
+    pointer, index, size = load.args[0], lane.args[-1], load.type.scalar.size
+    in_range = Op(lane.code, lane.type, lane.args, None, lane.location)
+    place = Op("offset", pointer.type, [pointer, index], (0, size), lane.location)
+    access.args = [place] if access is lane else [place, lane.args[1]]
+    access.code = "load" if access is lane else "store"
+    load.detail.lanes, access.detail = (), Access(min(size, load.detail.align))
+    return [in_range, place, access] if access is lane else [place, access]
+
+
+def _known_lane(op: Op) -> int | None:
+    index = op.args[-1].lanes[0] if isinstance(op.args[-1], Constant) else None
+    return index if isinstance(index, int) and 0 <= index < op.args[0].type.count else None
+
+
+def _lanes_used(vector: Op, users: Mapping[Value, list[Op]]) -> set[int]:
+    used: set[int] = set()
+    for user in users[vector]:
+        if user.code == "extractelement" and (lane := _known_lane(user)) is not None:
+            used.add(lane)
+        elif user.code == "shufflevector" and user.args[1] is not vector:
+            picked = (user.detail[lane] for lane in _lanes_used(user, users))
+            used.update(lane for lane in picked if lane is not None and lane < vector.type.count)
+        else:
+            return set(range(vector.type.count))
+    return used
+
+
 def _mark_lanes(function: Function) -> None:
     """clang reads and writes whole vectors where the source names lanes, and four lanes where it has three."""
     users: defaultdict[Value, list[Op]] = defaultdict(list)
@@ -25,6 +55,7 @@ def _mark_lanes(function: Function) -> None:
         for op in block.ops:
             for arg in op.args:
                 users[arg].append(op)
+    replaced: dict[Op, list[Op]] = {}
     for load in (op for block in function.blocks for op in block.ops if op.code == "load"):
         if load.type.kind != "vector" or len(users[load]) > 1:
             continue
@@ -34,18 +65,26 @@ def _mark_lanes(function: Function) -> None:
             continue
         stores = [op for op in users[user] if op.code == "store" and op.args[0] is load.args[0]]
         rewrites = len(users[user]) == 1 and stores and not load.detail.typed and not stores[0].detail.typed
-        index = user.args[-1].lanes[0] if isinstance(user.args[-1], Constant) else None
-        known = isinstance(index, int) and 0 <= index < count
-        if user.code == "insertelement" and user.args[0] is load and rewrites and known:
-            load.detail.lanes, stores[0].detail.lanes = (), (index,)
-        elif user.code == "extractelement" and known:
+        shared = load.args[0].type.space != t.PRIVATE
+        narrows = user.code == "shufflevector" and user.detail == (0, 1, 2) and len(users[user]) == 1
+        last = users[user][0] if narrows else user
+        if user.code == "insertelement" and user.args[0] is load and rewrites:
+            if (index := _known_lane(user)) is not None:
+                load.detail.lanes, stores[0].detail.lanes = (), (index,)
+            elif shared:
+                replaced[stores[0]] = _by_address(load, user, stores[0])
+        elif last.code == "extractelement" and _known_lane(last) is None and shared:
+            replaced[last] = _by_address(load, last, last)
+        elif user.code == "extractelement" and (index := _known_lane(user)) is not None:
             load.detail.lanes = (index,)
         elif user.code == "shufflevector" and user.args[0] is load:
             mask = user.detail
             if rewrites and len(mask) == count and all(m == i or (m or 0) >= count for i, m in enumerate(mask)):
                 load.detail.lanes, stores[0].detail.lanes = (), tuple(i for i, m in enumerate(mask) if m != i)
             else:
-                load.detail.lanes = tuple(sorted({m for m in mask if m is not None and m < count}))
+                load.detail.lanes = tuple(sorted(_lanes_used(load, users)))
+    for block in function.blocks if replaced else ():
+        block.ops = [new for op in block.ops for new in replaced.get(op, (op,))]
     for store in (op for block in function.blocks for op in block.ops if op.code == "store"):
         value = store.args[1]
         if not isinstance(value, Op) or value.code != "shufflevector" or value.type.count != 4:

@@ -46,11 +46,12 @@ def create_kernel(p: Platform, call: c.CreateKernel) -> None:
     names = executable_of(program).kernel_names
     require(call.name is not None, S.INVALID_VALUE, "the name is NULL")
     name = (call.name or b"").decode(errors="replace")
+    # Python bindings try any attribute that a program lacks as a kernel: PyOpenCL itself asks for `_source`.
     require(
         name in names,
         S.INVALID_KERNEL_NAME,
         f"the program has no kernel named {name!r}",
-        misuse=p.live or bool(call.status),
+        misuse=(p.live or bool(call.status)) and not name.startswith("_"),
     )
     _create(p, call.number, program, name)
 

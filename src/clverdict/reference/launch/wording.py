@@ -96,6 +96,8 @@ class _Wording:
 
     def out_of_bounds(self) -> Finding:
         offset, size = self.fault.first, self.fault.second
+        if self.site.what == "lane":
+            return self.finding("out-of-bounds", f"{self.who} asks for lane {offset} of a vector of {size}")
         if not self.fault.allocation:
             return self.finding("out-of-bounds", f"{self.site.name} names work-item {offset} of a group of {size}")
         place = _element(self.entry, offset, size)
