@@ -267,3 +267,17 @@ def test_a_busy_counter_beside_narrow_atomics_takes_linear_time():
     assert not Rig(source).run("k", [counts], 1 << 17, 16)
     assert counts[0] == 1 << 17
     assert time.process_time() - began < 10
+
+
+@pytest.mark.parametrize(("storer", "rules"), [(0, []), (1, ["data-race"])])
+def test_a_store_continues_only_its_own_release_sequence(storer, rules):
+    source = """kernel void k(global atomic_uint *flag, global uint *data, uint storer) {
+        uint me = get_local_id(0);
+        if (me == 0) *data = 1;
+        if (me < 2) atomic_fetch_add_explicit(flag, 1, memory_order_release);
+        barrier(0);
+        if (me == storer) atomic_store_explicit(flag, 7, memory_order_relaxed);
+        if (me == 2 && atomic_load_explicit(flag, memory_order_acquire) == 7) *data = 2;
+    }"""
+    found = Rig(source).run("k", [np.zeros(1, np.uint32), np.zeros(1, np.uint32), np.uint32(storer)], 3, 3)
+    assert [finding.rule for finding in found] == rules

@@ -171,11 +171,16 @@ def atomic_write(launch: Launch, slot: U32, own_space: int, order: int, scope: i
 
 
 def own_part(launch: Launch, sequence: int) -> int:
-    """The sequence, if this work-item made its latest release."""
-    node = node_at(launch, sequence)
-    if sequence and node.group_time > node.time:
-        node = node_at(launch, node.right)
-    return sequence if node.item == launch.item and node.group_time == launch.group_time else 0
+    """This work-item's latest release in the sequence, which covers its earlier ones."""
+    latest = 0
+    while sequence:
+        node, index, sequence = node_at(launch, sequence), sequence, 0
+        if node.group_time > node.time:  # a join of the rest and one release
+            index, sequence = node.right, node.left
+            node = node_at(launch, index)
+        if node.item == launch.item and node.group_time == launch.group_time:
+            latest = max(latest, index)
+    return latest
 
 
 def pass_barrier(launch: Launch, first: int, last: int, stop: int) -> None:
