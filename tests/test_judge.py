@@ -74,6 +74,19 @@ def test_the_bound_on_a_built_in_is_tight_in_the_middle_of_a_program(cli, chain,
     assert cli("judge", tmp_path / "altered.cltrace").status == status
 
 
+@pytest.mark.parametrize(("options", "status"), [("-cl-denorms-are-zero", 0), ("", 3)])
+def test_nextafter_may_skip_subnormals_only_where_they_are_flushed(cli, chain, tmp_path, options, status):
+    def altered(one):
+        if isinstance(one, c.CreateProgramWithSource):
+            return replace(one, source=Data(one.source.content.replace(b"sin(", b"nextafter(0.0f, ")))
+        if isinstance(one, Delivery):
+            return replace(one, data=Data(np.full(64, 2 * np.finfo("f").tiny, "f").tobytes()))
+        return replace(one, options=options.encode()) if isinstance(one, c.BuildProgram) else one
+
+    file.write(tmp_path / "altered.cltrace", [list(map(altered, chain))])
+    assert cli("judge", tmp_path / "altered.cltrace").status == status
+
+
 @pytest.mark.parametrize(
     ("kind", "status", "rules"),
     [
@@ -86,6 +99,16 @@ def test_a_driver_may_refuse_a_valid_call_only_for_want_of_resources(cli, chain,
     at = next(index for index, one in enumerate(chain) if isinstance(one, kind))
     file.write(tmp_path / "altered.cltrace", [[*chain[:at], replace(chain[at], status=status), chain[-1]]])
     assert cli("judge", tmp_path / "altered.cltrace").rules == rules
+
+
+def test_a_replay_gives_an_image_its_whole_last_slice(cli, pocl):
+    script = """
+import numpy as np, pyopencl as cl
+context = cl.create_some_context(interactive=False)
+format = cl.ImageFormat(cl.channel_order.RGBA, cl.channel_type.FLOAT)
+cl.create_image(context, cl.mem_flags.COPY_HOST_PTR, format, (2, 2, 2), (64, 1 << 16), np.zeros(1 << 17, "B"))
+cl.CommandQueue(context).finish()"""
+    assert cli("run", "--on", "0", "--", sys.executable, "-c", script, env=pocl).status == 0
 
 
 def test_the_first_wrong_command_is_named_among_thousands(cli, defective):

@@ -98,6 +98,8 @@ def _body(b: Builder, pure: Pure, kit: Kit, args: Sequence[V], slacks: Sequence[
     if not kit.result.is_float:
         return found
     bits = kit.result.bits
+    if pure.name == "nextafter":
+        found += b.call(slack.flushed_step, args[0], bits, freedom_of(liberties, bits))
     if liberties.unsafe and pure.name in ("fadd", "fsub", "fmul", *FUSABLE):
         term = result if pure.name in ("fmul", *FUSABLE) else args[0]
         found += b.call(slack.reassociated, term, result if pure.name == "fmul" else args[-1], bits)

@@ -48,6 +48,11 @@ def settle(result: float, spread: float, inexact: bool, ulps: float, bits: int, 
     return spread if spread < largest(bits) else INFINITY
 
 
+def flushed_step(x: float, bits: int, freedom: int) -> float:
+    """Without subnormals, `nextafter` may step straight between zero and the smallest normal value."""
+    return 2.0 * smallest_normal(bits) if freedom & FLUSHES and abs(x) <= smallest_normal(bits) else 0.0
+
+
 def reassociated(first: float, second: float, bits: int) -> float:
     """Unsafe maths may regroup a sum, so its error goes with the terms and not with the result."""
     return 4.0 * ulp(max(abs(first), abs(second)), bits)
