@@ -36,7 +36,7 @@ static Extent described(const uint32_t *format, const Shape *shape) {
     bool flat = type == MemType_IMAGE1D || type == MemType_IMAGE1D_BUFFER || type == MemType_IMAGE1D_ARRAY;
     bool array = type == MemType_IMAGE1D_ARRAY || type == MemType_IMAGE2D_ARRAY;
     const size_t *s = shape->sizes;
-    return planes(format, s[0], flat ? 1 : s[1], array ? s[3] : type == MemType_IMAGE3D ? s[2] : 1, s[4], s[5]);
+    return planes(format, s[0], flat ? 1 : s[1], array ? s[3] : type == MemType_IMAGE3D ? s[2] : 1, s[4], array || type == MemType_IMAGE3D ? s[5] : 0);
 }
 static Extent colour_of(void *mem) { return span(ours(mem) && ours(mem)->order == Order_DEPTH ? 4 : 16); }
 

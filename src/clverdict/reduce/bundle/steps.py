@@ -202,7 +202,8 @@ class Program:
         if not data.address or (isinstance(call, c.EnqueueSVMMemcpy) and self._pointer(data.address)):
             return self._pointer(data.address)
         box, (stem, code) = self._host_box(call), self._elements.get(getattr(call, "mem", call.number), ("", "B"))
-        laid_out = bytearray([POISON if kind.kind == "TARGET" else 0]) * box.end
+        whole = max(box.end, box.slices * box.slice_pitch) if kind.kind == "INITIAL" else box.end  # in whole pitches
+        laid_out = bytearray([POISON if kind.kind == "TARGET" else 0]) * whole
         if data.content:
             box.over(memoryview(laid_out))[...] = np.frombuffer(data.content, "B").reshape(
                 box.slices, box.rows, box.width
