@@ -271,9 +271,7 @@ class Reducer:
                     next((call for _, call in calls_of(self.best, c.Call) if call.number == finding.command), None)
                 )
                 self._progress("trying the other drivers")
-                rest = [
-                    replace(self.oracle, driver=other) for other in others if other.label != guilty.label
-                ]
+                rest = [replace(self.oracle, driver=other) for other in others if other.label != guilty.label]
                 dossier.others = list(self._pool.map(_row, rest, [self.best] * len(rest)))
         finally:
             Path(folder, "report.md").write_text(report.write(dossier), encoding="utf-8")

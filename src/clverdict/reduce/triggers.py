@@ -175,14 +175,14 @@ def _of_transfer(case: Case, index: int, call: c.Call) -> Iterator[Question]:
 
 
 def _of_launch(case: Case, index: int, call: c.EnqueueNDRangeKernel) -> Iterator[Question]:
+    """The global size stays, since fewer work-items may merely miss the data that shows the fault."""
     size, local = call.size or [1], call.local
-    variants = {
-        one: changed(case, index, size=[one, *size[1:]], local=local and [one, *local[1:]])
-        for one in (*GROUPS, size[0])
-    }
-    yield Question(variants, _about("the work-group size" if local else "the global size"))
-    if local and size[0] > local[0]:
-        yield _either(changed(case, index, size=[local[0], *size[1:]]), "there is more than one work-group")
+    if local:
+        widths = (one for one in (*GROUPS, local[0]) if not size[0] % one)
+        variants = {one: changed(case, index, local=[one, *local[1:]]) for one in widths}
+        yield Question(variants, _about("the work-group size"))
+    else:
+        yield _either(changed(case, index, local=[1] * len(size)), "the local size is left to the driver")
     if call.offset:
         yield _either(changed(case, index, offset=None), "there is a global offset")
 
@@ -193,6 +193,9 @@ def questions(case: Case, culprit: int | None) -> Iterator[Question]:
         yield from _of_launch(case, index, call)
     elif isinstance(call, c.Enqueue):
         yield from _of_transfer(_roomy(case, call), index, call)
+    for at, made in calls_of(case, c.CreateBuffer):
+        if made.flags & MemFlag.USE_HOST_PTR:
+            yield from _of_address(case, at, "host", made.host)
     for at, build in calls_of(case, c.BuildProgram):
         yield _either(
             changed(case, at, options=(build.options or b"") + b" -cl-opt-disable"),

@@ -233,35 +233,25 @@ def _type(described: str, width: int) -> str:
 
 
 def _together(b: Builder, parts: Sequence[Part]) -> None:
-    """One kernel for all, since some drivers compile each kernel by itself. Inputs share a buffer."""
-    blocks, outputs, inputs = [], [], b""
+    """One kernel for all, since some drivers compile each kernel by itself."""
+    blocks, contents, sizes = [], dict[str, bytes](), dict[str, int]()
     for index, part in enumerate(parts):
         use, width, seed = part.detail
-        result, lines, dice = _type(use.result, 1 if use.scalar_result else width), [], Dice(seed)
+        lanes, dice, suffix = 1 if use.scalar_result else width, Dice(seed), str(index) * (len(parts) > 1)
+        result, lines = _type(use.result, lanes), []
         for name, described in zip("abc", use.arguments, strict=False):
             kind, values = _type(described, width), _values(dice, described, LANES * (width + (width == 3)))
-            lines.append(
-                f"global const {kind} *{name.upper()} = (global const {kind} *)(in + {len(inputs)}); {kind} {name} ="
-                f" {name.upper()}[i];"
-            )
-            inputs += values.tobytes() + bytes(-values.nbytes % 128)
-        blocks.append(
-            f"    {{ {' '.join(lines)} {result} r; {re.sub(r'R', f'out{index}', part.source)} out{index}[i] = r; }}"
-        )
-        outputs.append(
-            (
-                f"global {result} *out{index}",
-                LANES * np.dtype(CODES[use.result]).itemsize * (1 if use.scalar_result else width + (width == 3)),
-            )
-        )
-    source = (
-        f"kernel void built_ins(global const uchar *in, {', '.join(name for name, _ in outputs)}) {{\n    size_t i ="
-        " get_global_id(0);\n" + "\n".join(blocks) + "\n}"
-    )
+            lines.append(f"{kind} {name} = in_{name}{suffix}[i];")
+            contents[f"global const {kind} *in_{name}{suffix}"] = values.tobytes()
+        statement = re.sub(r"\bA\b", f"in_a{suffix}", re.sub(r"\bR\b", f"out{suffix}", part.source))
+        blocks.append(f"    {{ {' '.join(lines)} {result} r; {statement} out{suffix}[i] = r; }}\n")
+        sizes[f"global {result} *out{suffix}"] = LANES * np.dtype(CODES[use.result]).itemsize * (lanes + (lanes == 3))
+    body = f"    size_t i = get_global_id(0);\n{''.join(blocks)}"
+    source = f"kernel void built_ins({', '.join([*contents, *sizes])}) {{\n{body}}}"
     b.build("#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" * ("double" in source) + source, "")
-    buffers = [b.buffer(bytes(size)) for _, size in outputs]
-    b.launch(b.kernel("built_ins", [b.buffer(inputs), *buffers]), [LANES], [16])
-    for b.part, mem, (_, size) in zip(parts, buffers, outputs, strict=True):
+    inputs, outputs = list(map(b.buffer, contents.values())), [b.buffer(bytes(size)) for size in sizes.values()]
+    b.launch(b.kernel("built_ins", inputs + outputs), [LANES], [16])
+    for b.part, mem, size in zip(parts, outputs, sizes.values(), strict=True):
         b.read(mem, size)
 
 

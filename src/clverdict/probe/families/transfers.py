@@ -136,7 +136,13 @@ def _map(d: Dice, b: Builder) -> None:
     check()
 
 
-KINDS: dict[str, Callable[[Dice, Builder], None]] = {"read-buffer": _read, "write-buffer": _write, "copy-buffer": _copy, "fill-buffer": _fill, "map-buffer": _map}
+KINDS: dict[str, Callable[[Dice, Builder], None]] = {
+    "read-buffer": _read,
+    "write-buffer": _write,
+    "copy-buffer": _copy,
+    "fill-buffer": _fill,
+    "map-buffer": _map,
+}
 KINDS |= {
     "read-buffer-rect": _rectangle(False),
     "write-buffer-rect": _rectangle(True),
