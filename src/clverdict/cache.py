@@ -33,7 +33,10 @@ def _compiler_version() -> str:
 
 
 def digest(*parts: object) -> str:
-    return xxh3_128_hexdigest(msgspec.msgpack.encode(parts))
+    try:
+        return xxh3_128_hexdigest(msgspec.msgpack.encode(parts))
+    except UnicodeEncodeError:  # a path that is not UTF-8
+        return xxh3_128_hexdigest(ascii(parts).encode())
 
 
 def _path(key: object) -> Path:
@@ -55,6 +58,23 @@ def _evict() -> None:
             os.unlink(path)
 
 
+def _mark_of(trace: Path) -> Path:
+    stat = trace.stat()
+    return folder() / f"recorded-{digest(stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns)}"
+
+
+def mark_as_own(trace: Path) -> Path:
+    """Notes that this very file was recorded here. Nothing inside a file could prove that."""
+    with contextlib.suppress(OSError):
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        _mark_of(trace).touch()
+    return trace
+
+
+def is_own(trace: Path) -> bool:
+    return os.path.exists(_mark_of(trace))
+
+
 def is_cached(key: object) -> bool:
     return _path(key).exists()
 
@@ -62,15 +82,15 @@ def is_cached(key: object) -> bool:
 def cached(key: object, kind: type[T], make: Callable[[], T]) -> T:
     """Entries appear by rename and carry a checksum, so runs can share the folder. A full disk only costs time."""
     path = _path(key)
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, msgspec.DecodeError):
         stored = path.read_bytes()
         if xxh3_64_digest(stored[8:]) == stored[:8]:
             return msgspec.msgpack.decode(stored[8:], type=kind)
     value = make()
     if isinstance(key, tuple) and key[0] in _unkept:
         return value
-    packed = msgspec.msgpack.encode(value)
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, UnicodeEncodeError):
+        packed = msgspec.msgpack.encode(value)
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
             Path(scratch, "entry").write_bytes(xxh3_64_digest(packed) + packed)

@@ -188,6 +188,8 @@ def main() -> NoReturn:
         sys.excepthook(*sys.exc_info())
         print("clverdict: this is a failure of clverdict itself; please report it", file=sys.stderr)
         status = 2
+    if frontend := sys.modules.get("clverdict.compiler.frontend"):
+        getattr(frontend, "abandon_builds", list)()  # a thread may still be importing it
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)  # tearing down LLVM takes longer than a small check

@@ -3,10 +3,13 @@
 A build sees only the files that its `Source` carries: clang gets a virtual file system with nothing else in it.
 """
 
+import contextlib
 import importlib.util
 import json
 import os
 import re
+import resource
+import shutil
 import subprocess
 import tempfile
 from functools import lru_cache
@@ -22,11 +25,16 @@ from clverdict.compiler.target import Options, Target
 MAIN_FILE = "<stdin>"
 HEADERS = "/<headers>"
 """Where the embedded headers of clCompileProgram appear."""
+PRELUDE = "/<clverdict>/prelude.h"
+"""It exists only in the virtual file system, so a build stops at once if that is not in place."""
 SECONDS = 300
+MEMORY_LIMIT = 4 << 30
+OPTIONS_LIMIT = 120 << 10
 SOURCE_LIMIT = 32 << 20
 LENIENT = ("incompatible-pointer-types", "int-conversion", "implicit-int")
 """Errors to clang 22, which the older compilers in many drivers only warn about."""
-LINE_DIRECTIVE = re.compile(rb"^[ \t]*#[ \t]*(?:line\b|\d)[^\r\n\\]*", re.M)
+LINE_DIRECTIVE = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*(?:line\b|\d)[^\r\n\\]*", re.M)
+_running: "dict[subprocess.Popen[bytes], Path]" = {}
 
 
 class Source(Struct, frozen=True):
@@ -58,7 +66,8 @@ def _clang(source: Source, target: Target, scratch: Path, action: list[str]) -> 
         for name in target.extensions
         if name != "cl_khr_3d_image_writes" or language < 300 or "__opencl_c_3d_image_writes" in features
     ]
-    folders = [HEADERS, *(os.path.join(source.directory, folder) for folder in options.folders), source.directory]
+    directory = os.path.join("/", source.directory)  # a bare -I would swallow the next argument
+    folders = [HEADERS, *(os.path.join(directory, folder) for folder in options.folders), directory]
     command = [
         *(str(Path(spec.origin).with_name("zig")), "clang", "-cc1", "-x", "cl", "-fdeclare-opencl-builtins"),
         *("-triple", f"spir{'64' if target.address_bits == 64 else ''}-unknown-unknown", "-nostdsysteminc"),
@@ -68,7 +77,7 @@ def _clang(source: Source, target: Target, scratch: Path, action: list[str]) -> 
         *(options.flags & {"-cl-single-precision-constant", "-w", "-Werror"}),
         *(
             "-include",
-            str(scratch / "prelude.h"),
+            PRELUDE if "-ivfsoverlay" in action else str(scratch / "prelude.h"),
             *(macro for macro in options.macros if macro[:2] in ("-D", "-U") and macro[2:]),
             *(f"-I{folder}" for folder in folders),
         ),
@@ -76,10 +85,41 @@ def _clang(source: Source, target: Target, scratch: Path, action: list[str]) -> 
     ]
     # Findings count lines as the program passed them, so #line must not renumber them.
     text = source.text if b"__LINE__" in source.text else LINE_DIRECTIVE.sub(b"", source.text)
-    try:
-        return subprocess.run(command, input=text, capture_output=True, timeout=SECONDS, cwd=scratch, env={})
-    except subprocess.TimeoutExpired:
-        raise Unsupported(f"the source takes more than {SECONDS} s to compile") from None
+    return _run(command, text, scratch)
+
+
+def _run(command: list[str], text: bytes, scratch: Path) -> "subprocess.CompletedProcess[bytes]":
+    """clang reads its input first, so the limits hold before it meets any source. Its files stay in `scratch`."""
+    if any("\0" in word for word in command) or sum(len(os.fsencode(word)) for word in command) > OPTIONS_LIMIT:
+        raise Unsupported(
+            f"the build options hold a NUL byte, or are larger than the limit of {OPTIONS_LIMIT >> 10} KiB"
+        )
+    pipe, environment = subprocess.PIPE, {"TMPDIR": str(scratch)}
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=scratch, env=environment) as clang:
+        _running[clang] = scratch
+        try:
+            for kind, limit in (
+                (resource.RLIMIT_DATA, MEMORY_LIMIT),
+                (resource.RLIMIT_CPU, SECONDS),
+                (resource.RLIMIT_CORE, 0),
+            ):
+                with contextlib.suppress(OSError):  # it has ended, or the inherited limit is lower
+                    if not 0 <= resource.getrlimit(kind)[0] <= limit:
+                        resource.prlimit(clang.pid, kind, (limit, limit))
+            output, log = clang.communicate(text, SECONDS)
+        except subprocess.TimeoutExpired:
+            raise Unsupported(f"the source takes more than {SECONDS} s to compile") from None
+        finally:
+            clang.kill()
+            del _running[clang]
+    return subprocess.CompletedProcess(command, clang.returncode, output, log)
+
+
+def abandon_builds() -> None:
+    """For a process that is about to exit while other threads still wait for clang."""
+    for clang, scratch in list(_running.items()):
+        clang.kill()
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _sealed(source: Source, target: Target, action: list[str]) -> Output:
@@ -87,17 +127,18 @@ def _sealed(source: Source, target: Target, action: list[str]) -> Output:
         raise Unsupported(f"the source is larger than the limit of {SOURCE_LIMIT >> 20} MiB")
     with tempfile.TemporaryDirectory(prefix="clverdict-") as name:
         scratch = Path(name)
-        visible = {str(scratch / "prelude.h"): scratch / "prelude.h"}
+        visible = {}
         for index, (path, content) in enumerate(source.files):
             visible[os.path.normpath(os.path.join("/", path))] = copy = scratch / str(index)
             copy.write_bytes(content)
+        visible[PRELUDE] = scratch / "prelude.h"
         roots = [{"name": path, "type": "file", "external-contents": str(real)} for path, real in visible.items()]
         overlay = {"version": 0, "use-external-names": False, "redirecting-with": "redirect-only", "roots": roots}
         Path(scratch, "files").write_bytes(os.fsencode(json.dumps(overlay, ensure_ascii=False)))
         done = _clang(source, target, scratch, ["-ivfsoverlay", str(scratch / "files"), *action])
     if done.returncode not in (0, 1):
-        raise Unsupported("the reference's compiler crashes on this source")
-    log = done.stderr.decode(errors="replace").replace(f"{name}/", "").replace(MAIN_FILE, "<source>")
+        raise Unsupported(f"the reference's compiler crashes on this source, or needs over {MEMORY_LIMIT >> 20:,} MiB")
+    log = done.stderr.decode(errors="replace").replace(PRELUDE, "prelude.h").replace(MAIN_FILE, "<source>")
     return Output(None if done.returncode else done.stdout.decode(errors="replace"), log)
 
 

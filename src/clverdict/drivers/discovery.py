@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from clverdict.api.parameters import Record
 from clverdict.api.records import Device, Ended
+from clverdict.drivers import worker
 from clverdict.drivers.installed import installed, libraries, named_by_path
-from clverdict.drivers.worker import Library, run_worker
+from clverdict.drivers.worker import Library
 from clverdict.errors import UserError
 from clverdict.trace import devices
-
-LOAD_SECONDS = 30.0
 
 
 class Driver(NamedTuple):
@@ -36,7 +35,7 @@ def load(name: str, bits: int | None = None) -> tuple[list[Driver], str]:
         records: list[Record] = []
         library = Library(name, width)
         try:
-            errors = run_worker(library, None, lambda _: (), records.append, lambda _: LOAD_SECONDS)
+            errors = worker.run_worker(library, None, lambda _: (), records.append, lambda _: worker.LOAD_SECONDS)
         except UserError:
             errors = f"this system cannot run {width}-bit programs"
         found = [record for record in records if isinstance(record, Device)]

@@ -22,11 +22,15 @@ def _folders(options: bytes, directory: bytes) -> list[bytes]:
     return [os.path.join(directory, os.fsencode(folder)) for folder in [*named, "."]]
 
 
+def _is_readable(path: bytes) -> bool:
+    return os.path.isfile(path) and os.access(path, os.R_OK)
+
+
 def _scan(source: bytes, folders: list[bytes], here: bytes, found: Includes) -> None:
     """Follows the includes that are spelt out. It cannot expand macros, and it ignores conditions."""
     for quoted, angled, computed in INCLUDE.findall(source):
         paths = (os.path.normpath(os.path.join(folder, quoted or angled)) for folder in (here, *folders))
-        path = None if computed else next(filter(os.path.isfile, paths), None)
+        path = None if computed else next(filter(_is_readable, paths), None)
         if not path:
             found.missing.append(quoted or angled or computed)
         elif path not in found.files:
@@ -56,5 +60,5 @@ class IncludeCollector:
                 return  # the build fails on these options
             _scan(source, folders, includes.directory, includes)
             if includes.missing and self._preprocessor:
-                for path in self._preprocessor(source, options, includes.directory, self.device):
+                for path in filter(_is_readable, self._preprocessor(source, options, includes.directory, self.device)):
                     includes.files[path] = Data(Path(os.fsdecode(path)).read_bytes())

@@ -61,10 +61,13 @@ class Recorder:
                 self.open[record.number] = self._latest = record
                 if type(record) is c.CreateProgramWithSource:
                     self._includes.note(record)
-                elif isinstance(record, c.BuildProgram | c.CompileProgram) and self._held:
-                    if isinstance(includes := self._held[-1], Includes):
-                        self._includes.fill(includes, record)
-                        connection.acknowledge()
+                elif (
+                    self._held
+                    and isinstance(includes := self._held[-1], Includes)
+                    and isinstance(record, c.BuildProgram | c.CompileProgram)
+                ):
+                    self._includes.fill(includes, record)
+                    connection.acknowledge()
             elif type(record) is Device:
                 self._includes.device = self._includes.device or record
             self._held.append(record)
@@ -129,9 +132,10 @@ def record(
         with Session(serve, libraries) as session:
             child = session.start(command)
             status = session.wait()
-        for index, (pid, recorder) in processes.items():
-            last = index == len(processes) - 1 and all(child.pid != other for other, _ in processes.values())
-            writer.add(index, Ended(status if pid == child.pid or last else None, recorder.stalled))
+        own = [index for index, (pid, _) in processes.items() if pid == child.pid]
+        last = max(own or processes, default=None)  # after an exec, only the last program has the process's status
+        for index, (_, recorder) in processes.items():
+            writer.add(index, Ended(status if index == last else None, recorder.stalled))
         whole = True
     finally:
         writer.close(whole)

@@ -52,14 +52,12 @@ class Replay:
                 includes, record.options = builds.pop(record.number)
                 emit(includes)
             emit(record)
-            if isinstance(record, c.Call) and record.number not in failed:
-                if record.status or (isinstance(record, c.SVMAlloc) and record.status == 0 and not record.result):
-                    why = status_name(record.status) if record.status else "NULL"
-                    emit(
-                        Opaque(
-                            f"this device answers cl{type(record).__name__} (command {record.number}) with {why}", True
-                        )
-                    )
+            if not isinstance(record, c.Call) or record.number in failed:
+                return
+            if record.status or (isinstance(record, c.SVMAlloc) and record.status == 0 and not record.result):
+                why = status_name(record.status) if record.status else "NULL"
+                reason = f"this device answers cl{type(record).__name__} (command {record.number}) with {why}"
+                emit(Opaque(reason, True))
 
         def seconds(unfinished: list[Record]) -> float:
             building = any(isinstance(record, c.Call) and record.role == "BUILD" for record in unfinished)

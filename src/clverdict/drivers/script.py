@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -121,15 +122,24 @@ class Script:
         self._at_return: dict[int, c.Call] = {}
 
     def _with_files(self, options: bytes | None) -> bytes | None:
-        """Writes the included files under our folder, and points the options at them."""
-        includes, root = self._includes, bytes(self._folder)
+        """Writes the included files under our folder, which is the worker's directory, and points the options there.
+
+        The paths that we add hold no space, since drivers differ on quoting, and are new, since drivers cache builds.
+        """
+        includes = self._includes
         if not includes.files:
             return options
+        base = Path(tempfile.mkdtemp(dir=self._folder))
+
+        def placed(path: bytes) -> Path:
+            return base / "root" / os.fsdecode(os.path.normpath(b"/" + path).lstrip(b"/"))
+
         for path, data in includes.files.items():
-            target = Path(os.fsdecode(root + os.path.normpath(b"/" + path)))
-            target.parent.mkdir(parents=True, exist_ok=True)
-            target.write_bytes(data.content or b"")
-        directory = root + os.path.normpath(b"/" + includes.directory)
+            placed(path).parent.mkdir(parents=True, exist_ok=True)
+            placed(path).write_bytes(data.content or b"")
+        placed(includes.directory).mkdir(parents=True, exist_ok=True)
+        (base / "here").symlink_to(placed(includes.directory))
+        root, directory = (os.fsencode(f"/proc/self/cwd/{base.name}/{name}") for name in ("root", "here"))
 
         def moved(found: re.Match[bytes]) -> bytes:
             if found[3].startswith(b"/"):
@@ -137,7 +147,7 @@ class Script:
             return found[1] + found[2] + directory + b"/" + found[3] if found[1] != b"=" else found[0]
 
         rewritten = re.sub(rb'((?<!\S)-I\s*|=)("?)([^\s"]+)', moved, options or b"")
-        return rewritten + (b' -I "%s"' if b" " in directory else b" -I %s") % directory
+        return rewritten + b" -I " + directory
 
     def _rewrite(self, call: c.Call) -> Iterator[c.Call]:
         match call:
@@ -179,9 +189,9 @@ class Script:
                 pass  # a snapshot may still name it
             case c.WaitForEvents() | c.Finish() if call.overlapped:
                 self._at_return[call.number] = call
-            case c.Enqueue() if call.overlapped and getattr(call, "blocking", 0):
+            case c.Enqueue() if call.overlapped and getattr(call, "blocking", False):
                 self._at_return[call.number] = c.WaitForEvents([call.number])
-                yield replace(call, blocking=0, event=True)  # type: ignore[misc]
+                yield replace(call, blocking=0, event=True)
             case _:
                 yield call
 

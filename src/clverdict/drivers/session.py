@@ -1,22 +1,23 @@
 """Runs a command with the shim as its only driver, and serves each of its processes on a thread."""
 
-import contextlib
 import os
 import select
-import signal
 import socket
 import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import TracebackType
 from typing import IO, Self
 
+from clverdict.drivers.processes import kill_with_descendants
 from clverdict.drivers.wire import Connection
 from clverdict.errors import UserError
 from clverdict.native import shim_path
 
+PARTING_SECONDS = 2
 Serve = Callable[[int, Connection], None]
 """Handles one process to its end. It gets the process's number, from 0."""
 
@@ -102,8 +103,10 @@ class Session:
 
         threading.Thread(target=watch, daemon=True).start()
         with ended:
-            while self._listener in select.select([self._listener, ended], [], [])[0]:
-                self._accept()
+            # A signal that another thread takes does not wake this one, and only this one runs its handler.
+            while (ready := select.select([self._listener, ended], [], [], 0.2)[0]) != [ended]:
+                if ready:
+                    self._accept()
         for thread in self._threads:  # a process may outlive the command, and start others
             while thread.is_alive():
                 thread.join(0.05)
@@ -114,21 +117,19 @@ class Session:
         return self.child.wait()
 
     def _stop_processes(self) -> None:
-        for thread, pid in list(self._pids.items()):
-            if thread.is_alive():
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-        if self.child:
-            self.child.kill()
+        pids = [pid for thread, pid in list(self._pids.items()) if thread.is_alive()]
+        if self.child and self.child.returncode is None:
+            pids.append(self.child.pid)
+        kill_with_descendants(pids)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self._stop_processes()
-        if self.child:
-            self.child.wait()
-        for thread in self._threads:
-            thread.join(2)
-        self._listener.close()
-        self._folder.cleanup()
+        with self._folder, self._listener:
+            self._stop_processes()
+            if self.child:
+                self.child.wait()
+            deadline = time.monotonic() + PARTING_SECONDS
+            for thread in self._threads:
+                thread.join(max(deadline - time.monotonic(), 0))

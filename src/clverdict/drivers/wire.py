@@ -1,5 +1,6 @@
 """One process's connection: the other end of `native/runtime/link.h`."""
 
+import contextlib
 import mmap
 import os
 import select
@@ -12,10 +13,11 @@ import msgspec
 from clverdict.api.parameters import Record
 from clverdict.api.records import Reply
 from clverdict.errors import UserError
-from clverdict.trace.file import record_decoder
+from clverdict.trace.file import MALFORMED, record_decoder
 
 LENGTH = struct.Struct("<I")
 STAGE = struct.Struct("<QQ")  # bytes sent on the socket, bytes staged after those
+STAGE_BYTES = 1 << 16
 BUFFER_BYTES = 1 << 20
 POLLS_BEFORE_SLEEP = 200
 QUIET_MILLISECONDS = 250
@@ -52,7 +54,10 @@ class Connection:
         if self._start + wanted > len(self._buffer) or self._start == self._end:
             rest = bytes(self._buffer[self._start : self._end])
             if wanted > len(self._buffer):
-                self._buffer = memoryview(mmap.mmap(-1, wanted + BUFFER_BYTES, flags=mmap.MAP_PRIVATE))
+                pages = mmap.mmap(-1, wanted + BUFFER_BYTES, flags=mmap.MAP_PRIVATE)
+                with contextlib.suppress(OSError):
+                    pages.madvise(mmap.MADV_HUGEPAGE)
+                self._buffer = memoryview(pages)
             self._buffer[: len(rest)] = rest
             self._start, self._end = 0, len(rest)
 
@@ -86,6 +91,14 @@ class Connection:
             self._end += len(fresh)
             self._taken += len(fresh)
 
+    def _map(self, descriptor: int) -> mmap.mmap:
+        try:
+            return mmap.mmap(descriptor, STAGE.size + STAGE_BYTES, prot=mmap.PROT_READ)
+        except (OSError, ValueError):
+            raise UserError(f"process {self.pid} sent no block of shared memory") from None
+        finally:
+            os.close(descriptor)
+
     def __iter__(self) -> Iterator[Record | None]:
         """The process's records, and None whenever it has been quiet for a moment."""
         decode, poller = record_decoder().decode, select.poll()
@@ -94,8 +107,7 @@ class Connection:
             _, descriptors, _, _ = socket.recv_fds(self._link, 1, 1)
             if not descriptors:
                 return
-            stage = mmap.mmap(descriptors[0], 0, prot=mmap.PROT_READ)
-            os.close(descriptors[0])
+            stage = self._map(descriptors[0])
             count: int | None = None
             while count != 0:
                 if not (count := self._receive(poller)):
@@ -110,7 +122,7 @@ class Connection:
                     self._start = following
                     try:
                         yield decode(self._buffer[body:following])
-                    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                    except MALFORMED as error:
                         raise UserError(f"process {self.pid} sent a damaged message: {error}") from None
                 self._make_room(wanted)
                 if count is None:

@@ -16,6 +16,8 @@ from clverdict.drivers.session import Session
 from clverdict.drivers.wire import Connection, frame
 from clverdict.native import worker_path
 
+LOAD_SECONDS = 30.0
+
 
 class Library(NamedTuple):
     name: str
@@ -37,7 +39,12 @@ def run_worker(
     recorder = Recorder(emit)
     failures: list[BaseException] = []
 
+    def give_up_loading() -> None:
+        recorder.stalled = loading.interval
+        worker.kill()
+
     def serve(_: int, connection: Connection) -> None:
+        loading.cancel()
         recorder.run(connection, lambda quiet: not recorder.open or quiet < seconds(recorder.unfinished))
 
     with Session(serve, [library.name]) as session, tempfile.TemporaryFile() as errors:
@@ -61,7 +68,13 @@ def run_worker(
 
         writer = threading.Thread(target=write, daemon=True)
         writer.start()
-        status = session.wait()
+        loading = threading.Timer(max(seconds([]), LOAD_SECONDS), give_up_loading)
+        loading.daemon = True
+        loading.start()
+        try:
+            status = session.wait()
+        finally:
+            loading.cancel()
         writer.join()
         if failures:
             raise failures[0]

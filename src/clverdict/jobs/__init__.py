@@ -1,9 +1,9 @@
 """What the commands do, as functions. They wire the packages together, and present nothing."""
 
-import signal
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from clverdict.drivers.processes import signal_name
 from clverdict.findings import Finding, control
 from clverdict.settings import Settings
 
@@ -24,7 +24,7 @@ def selector(settings: Settings) -> Callable[[Iterable[Finding]], list[Finding]]
 def about_the_application(status: int | None, calls: int, hint: str = "") -> list[Finding]:
     found = []
     if status:
-        how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+        how = f"was killed by {signal_name(-status)}" if status < 0 else f"exited with status {status}"
         found.append(Finding(rule="app-failed", message=f"the application {how}", details=[hint] if hint else []))
     if not calls:
         found.append(Finding(rule="not-judged", message="the application made no OpenCL call through clverdict"))

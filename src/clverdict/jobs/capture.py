@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from clverdict import cache
 from clverdict.api.options import split_options
 from clverdict.api.parameters import Record
 from clverdict.api.records import Device
@@ -38,7 +39,9 @@ def record(
     """Records the command on the installed drivers. Returns its exit status, or minus the signal that killed it."""
     if not (libraries := installed.libraries()):
         raise UserError("no OpenCL driver is installed, so there is nothing to record on; `clverdict check` needs none")
-    return recording.record(command, libraries, trace, preprocessor(), patience)
+    status = recording.record(command, libraries, trace, preprocessor(), patience)
+    cache.mark_as_own(trace)
+    return status
 
 
 def replay(trace: Path, on: str, output: Path, stepped: bool = False, timeout: float = DEFAULT_TIMEOUT) -> None:
@@ -52,3 +55,4 @@ def replay(trace: Path, on: str, output: Path, stepped: bool = False, timeout: f
         whole = True
     finally:
         writer.close(whole)
+    cache.mark_as_own(output)

@@ -85,9 +85,9 @@ class _Bench:
             ):
                 self._findings.add(finding, (finding.driver, finding.message))
 
-    def _rulings(self, stream: Stream) -> Iterator[tuple[Ruling, Driver | None]]:
+    def _rulings(self, stream: Stream, own_trace: bool) -> Iterator[tuple[Ruling, Driver | None]]:
         settings, pending, seconds = self._settings, list(self._drivers), 0.0
-        court = Court(settings.timeout, settings.budget, self._progress)
+        court = Court(settings.timeout, settings.budget, self._progress, own_trace or bool(pending))
         if settings.budget is not None and len(pending) > 1:
             for ruling in court.where_drivers_disagree(stream, pending):
                 yield ruling, None
@@ -110,7 +110,7 @@ class _Bench:
     def judge(self, path: Path, name: str) -> None:
         for stream in file.read(path):
             findings, related = list[Finding](), dict[int, Sequence[int]]()
-            for ruling, driver in self._rulings(stream):
+            for ruling, driver in self._rulings(stream, self._local or cache.is_own(path)):
                 findings += ruling.findings
                 related |= ruling.audit.p.related
                 self._add(name, ruling, driver)
@@ -238,5 +238,5 @@ def run(
         report = bench.report(status)
         report.app_status = status
         if trace or (report.verdict != "clean" and bench.calls):
-            report.trace = str(trace or _keep(path, command))
+            report.trace = str(trace or cache.mark_as_own(_keep(path, command)))
     return report

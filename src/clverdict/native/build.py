@@ -20,8 +20,10 @@ def build() -> None:
         for bits, target in TARGETS.items():
             cc = [sys.executable, "-m", "ziglang", "cc", "-target", target, *FLAGS, f"-I{folder}"]
             shared = ["-shared", "-fPIC", "-Wl,-z,nodelete"]
-            subprocess.run([*cc, *shared, RUNTIME / "shim.c", "-o", shim_path(bits), "-ldl"], check=True)
-            subprocess.run([*cc, RUNTIME / "worker.c", "-o", worker_path(bits), "-ldl"], check=True)
+            for made, inputs in ((shim_path(bits), [*shared, "shim.c"]), (worker_path(bits), ["worker.c"])):
+                fresh = made.with_suffix(".new")  # running processes keep the old file
+                subprocess.run([*cc, *inputs, "-o", fresh, "-ldl"], check=True, cwd=RUNTIME)
+                fresh.replace(made)
 
 
 if __name__ == "__main__":

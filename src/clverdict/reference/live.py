@@ -73,7 +73,7 @@ class Server:
         p = self.p
         if (
             type(call) not in POSTABLE
-            or getattr(call, "blocking", 0)
+            or getattr(call, "blocking", False)
             or p.schedule.open_user_events
             or self._svm_versions
         ):
@@ -102,7 +102,8 @@ class Server:
             if monotonic() - since < self.p.limits.timeout:
                 self._blocked[call.number] = call, awaited, since
                 return Status.SUCCESS, WAITING
-            message = f"cl{type(call).__name__} waited {self.p.limits.timeout:g} s (--timeout) for a user event that nothing sets"
+            name, seconds = f"cl{type(call).__name__}", self.p.limits.timeout
+            message = f"{name} waited {seconds:g} s (--timeout) for a user event that nothing sets"
             self.p.blame("not-judged", message, call)
             return Status.OUT_OF_RESOURCES, 0
         status = Status.SUCCESS

@@ -1,11 +1,11 @@
-"""The `.cltrace` file: a header, then checksummed zstd frames. `docs/formats.md` has the layout.
+"""The `.cltrace` file: a header, then checksummed zstd frames. `docs/traces.md` has the layout.
 
 Frames are appended as the application runs, so every whole frame of a cut-off file is still good. Reading decodes
 MessagePack into fixed types, and runs nothing.
 """
 
+import os
 import struct
-import sys
 import threading
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -13,17 +13,12 @@ from pathlib import Path
 from typing import BinaryIO, Union
 
 import msgspec
-from xxhash import xxh3_64_intdigest, xxh3_128_digest
+from xxhash import xxh3_64, xxh3_64_intdigest, xxh3_128_digest
 
 from clverdict.api.parameters import Data, Record
 from clverdict.api.records import RECORDS, Includes, Opaque
 from clverdict.errors import UserError
-from clverdict.trace import Stream
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from clverdict.trace import Stream, packing, validity
 
 MAGIC, VERSION = b"CLTRACE\n", 1
 HEADER = struct.Struct("<8sI")
@@ -33,17 +28,21 @@ BATCH, BLOB, END = 1, 2, 3
 SIZE_LIMITS = {BATCH: 64 << 20, BLOB: 1 << 32, END: 0}
 BATCH_BYTES = 1 << 20
 SMALLEST_BLOB = 1024
+MAX_STREAMS = 1 << 16
+REMEMBERED_BLOBS = 1 << 16
+PIECES_PER_WRITE = 512
+MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 CUT_OFF = "the trace is cut off, so the rest of the run is missing"
 
 
 @cache
 def record_decoder() -> "msgspec.msgpack.Decoder[Record]":
-    return msgspec.msgpack.Decoder(Union[RECORDS])  # type: ignore[arg-type]  # noqa: UP007
+    return msgspec.msgpack.Decoder(Union[RECORDS])  # noqa: UP007
 
 
 @cache
 def _batch_decoder() -> "msgspec.msgpack.Decoder[list[Record]]":
-    return msgspec.msgpack.Decoder(list[Union[RECORDS]])  # type: ignore[arg-type,valid-type]  # noqa: UP007
+    return msgspec.msgpack.Decoder(list[Union[RECORDS]])  # type: ignore[valid-type]  # noqa: UP007
 
 
 @cache
@@ -59,51 +58,76 @@ def bulk_of(record: Record) -> list[Data]:
     """The bulk data that a record holds."""
     if type(record) is Includes:
         return list(record.files.values())
-    return [getattr(record, name) for name in _data_fields(type(record))]
+    names = _data_fields(type(record))
+    return [getattr(record, name) for name in names] if names else []
 
 
 class Writer:
     """Appends the records of any number of processes, from any thread."""
 
     def __init__(self, path: Path) -> None:
-        self._file = path.open("wb", buffering=0)
+        self._path, self._file = path, path.open("wb", buffering=0)
+        self._failure: OSError | None = None
         self._lock = threading.Lock()
         self._blobs: dict[bytes, int] = {}
         self._batches: dict[int, tuple[bytearray, int]] = {}
         self._encoder = msgspec.msgpack.Encoder()
-        self._offset = 0
-        self._write(HEADER.pack(MAGIC, VERSION))
+        self._offset = self._frames = 0
+        self._write([HEADER.pack(MAGIC, VERSION)])
 
-    def _write(self, content: bytes) -> None:
-        rest = memoryview(content)
-        while rest:
-            rest = rest[self._file.write(rest) :]
-        self._offset += len(content)
+    def _write(self, pieces: list[packing.Piece]) -> None:
+        """After a failure it writes no more, so that the file is cut off and not damaged."""
+        while pieces and not self._failure:
+            try:
+                done = os.writev(self._file.fileno(), pieces[:PIECES_PER_WRITE])
+            except OSError as error:
+                self._failure = OSError(error.errno, error.strerror, str(self._path))
+                break
+            self._offset += done
+            while pieces and done >= len(pieces[0]):
+                done -= len(pieces.pop(0))
+            if done:
+                pieces[0] = memoryview(pieces[0])[done:]
+        if self._failure:
+            raise self._failure
 
     def _frame(self, kind: int, stream: int, plain: bytes | bytearray) -> None:
-        packed = zstd.compress(plain, level=3 if len(plain) < 2 * BATCH_BYTES else -50)
-        head = FRAME.pack(kind, stream, len(plain), len(packed))
-        self._write(head + CHECKSUM.pack(xxh3_64_intdigest(packed, xxh3_64_intdigest(head))))
-        self._write(packed)
+        pieces = packing.pack(plain)
+        head = FRAME.pack(kind, stream, len(plain), sum(map(len, pieces)))
+        checksum = xxh3_64(seed=xxh3_64_intdigest(head))
+        for piece in pieces:
+            checksum.update(piece)
+        self._write([head + CHECKSUM.pack(checksum.intdigest()), *pieces])
+        self._frames += 1
 
     def add(self, stream: int, record: Record) -> None:
         with self._lock:
             moved = []
             for data in bulk_of(record):
                 if data.content is not None and len(data.content) >= SMALLEST_BLOB:
-                    digest = xxh3_128_digest(data.content)
-                    if digest not in self._blobs:
-                        self._blobs[digest] = self._offset
-                        self._frame(BLOB, 0, data.content)
                     moved.append((data, data.content))
-                    data.content, data.stored = None, self._blobs[digest]
+                    data.stored, data.content = self._blob(data.content), None
             batch, count = self._batches.get(stream) or (bytearray(5), 0)
+            start = len(batch)
             self._encoder.encode_into(record, batch, -1)
-            self._batches[stream] = batch, count + 1
             for data, content in moved:
                 data.content, data.stored = content, 0
+            self._batches[stream] = batch, count + 1
             if len(batch) >= BATCH_BYTES:
+                if len(batch) > SIZE_LIMITS[BATCH]:
+                    reason = f"a record of the kind {type(record).__name__} is too large for a trace"
+                    batch[start:] = self._encoder.encode(Opaque(reason, final=True))
                 self._flush(stream)
+
+    def _blob(self, content: bytes) -> int:
+        """Where the content lies. Equal contents are written once."""
+        if (digest := xxh3_128_digest(content)) not in self._blobs:
+            if len(self._blobs) >= REMEMBERED_BLOBS:
+                self._blobs.clear()
+            offset = self._offset
+            self._frame(BLOB, 0, content)
+            self._blobs[digest] = offset
+        return self._blobs[digest]
 
     def _flush(self, stream: int) -> None:
         batch, count = self._batches.pop(stream)
@@ -118,8 +142,10 @@ class Writer:
     def close(self, whole: bool = True) -> None:
         with self._file:
             self.flush()
-            if whole:
-                self._frame(END, 0, b"")
+            with self._lock:
+                if whole:
+                    self._frame(END, self._frames % (1 << 32), b"")
+                self._file.close()
 
 
 def write(path: Path, streams: Sequence[Stream]) -> None:
@@ -130,52 +156,79 @@ def write(path: Path, streams: Sequence[Stream]) -> None:
     writer.close()
 
 
+def _damaged(path: Path, offset: int, why: object) -> UserError:
+    return UserError(f"{path} is damaged at byte {offset:,}: {why}")
+
+
+class _Frames:
+    """The whole frames of a file, up to `end`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.end = path, HEADER.size
+        self._verified = False
+
+    def verify(self, file: BinaryIO) -> None:
+        """Checks them all before the first record is used, since a damaged header can hide a batch."""
+        offset = file.seek(self.end if self._verified else HEADER.size)
+        while offset < self.end:
+            head = file.read(FRAME.size + CHECKSUM.size).ljust(FRAME.size + CHECKSUM.size, b"\0")
+            checksum, left = xxh3_64(seed=xxh3_64_intdigest(head[: FRAME.size])), FRAME.unpack_from(head)[3]
+            while left and (piece := file.read(min(left, BATCH_BYTES))):
+                checksum.update(piece)
+                left -= len(piece)
+            if CHECKSUM.pack(checksum.intdigest()) != head[FRAME.size :]:
+                raise _damaged(self.path, offset, "the checksum does not match")
+            offset = file.tell()
+        self._verified = True
+
+    def content(self, file: BinaryIO, offset: int, wanted: int) -> bytes:
+        if not HEADER.size <= offset <= self.end - FRAME.size - CHECKSUM.size:
+            raise _damaged(self.path, offset, "no frame lies there")
+        file.seek(offset)
+        head = file.read(FRAME.size).ljust(FRAME.size, b"\0")
+        kind, _, plain_size, packed_size = FRAME.unpack(head)
+        if kind != wanted or plain_size > SIZE_LIMITS[kind] or packed_size > self.end - offset:
+            raise _damaged(self.path, offset, "the frame's kind or size is impossible")
+        checksum, packed = file.read(CHECKSUM.size), file.read(packed_size)
+        if CHECKSUM.pack(xxh3_64_intdigest(packed, xxh3_64_intdigest(head))) != checksum:
+            raise _damaged(self.path, offset, "the checksum does not match")
+        try:
+            return packing.unpack(packed, plain_size)
+        except ValueError as error:
+            raise _damaged(self.path, offset, error) from None
+
+
 class FileStream:
     """One process of a trace file. It holds one batch in memory at a time."""
 
-    def __init__(self, path: Path, index: int) -> None:
-        self.path, self.index = path, index
+    def __init__(self, frames: _Frames, index: int) -> None:
+        self._frames, self.path, self.index = frames, frames.path, index
         self.batches: list[int] = []
         self.whole = False
+        self._valid_to = 0
 
-    def _damaged(self, offset: int, why: object) -> UserError:
-        return UserError(f"{self.path} is damaged at byte {offset:,}: {why}")
-
-    def _frame(self, file: BinaryIO, offset: int, wanted: int) -> bytes:
-        end = file.seek(0, 2)
-        if not 0 <= offset <= end - FRAME.size - CHECKSUM.size:
-            raise self._damaged(offset, "no frame lies there")
-        file.seek(offset)
-        head = file.read(FRAME.size)
-        kind, _, plain_size, packed_size = FRAME.unpack(head)
-        if kind != wanted or plain_size > SIZE_LIMITS[kind] or packed_size > end - offset:
-            raise self._damaged(offset, "the frame's kind or size is impossible")
-        (checksum,) = CHECKSUM.unpack(file.read(CHECKSUM.size))
-        packed = file.read(packed_size)
-        if xxh3_64_intdigest(packed, xxh3_64_intdigest(head)) != checksum:
-            raise self._damaged(offset, "the checksum does not match")
+    def _records(self, file: BinaryIO, offset: int) -> list[Record]:
+        batch = self._frames.content(file, offset, BATCH)
         try:
-            decompressor = zstd.ZstdDecompressor()
-            plain = decompressor.decompress(packed, plain_size + 1)
-        except zstd.ZstdError as error:
-            raise self._damaged(offset, error) from None
-        if len(plain) != plain_size or not decompressor.eof:
-            raise self._damaged(offset, "the frame is not of its stated size")
-        return plain
+            records = _batch_decoder().decode(batch)
+            if offset > self._valid_to:
+                validity.check(batch, records)
+                self._valid_to = offset
+        except MALFORMED as error:
+            raise _damaged(self.path, offset, error) from None
+        return records
 
     def __iter__(self) -> Iterator[Record]:
         with self.path.open("rb") as file:
+            self._frames.verify(file)
             for offset in self.batches:
-                try:
-                    records = _batch_decoder().decode(self._frame(file, offset, BATCH))
-                except (msgspec.DecodeError, UnicodeDecodeError) as error:
-                    raise self._damaged(offset, error) from None
+                records = self._records(file, offset)
                 records.reverse()
                 while records:
                     record = records.pop()
                     for data in bulk_of(record):
                         if data.stored:
-                            data.content, data.stored = self._frame(file, data.stored, BLOB), 0
+                            data.content, data.stored = self._frames.content(file, data.stored, BLOB), 0
                     yield record
         if not self.whole:
             yield Opaque(CUT_OFF)
@@ -184,25 +237,33 @@ class FileStream:
 def read(path: Path) -> list[FileStream]:
     """The processes of a trace, in the order in which they first called OpenCL."""
     streams: dict[int, FileStream] = {}
-    whole = False
+    frames, count, whole = _Frames(path), 0, False
     with path.open("rb") as file:
         header, end = file.read(HEADER.size), path.stat().st_size
         if len(header) < HEADER.size or not header.startswith(MAGIC):
             raise UserError(f"{path} is not a clverdict trace")
         if (version := HEADER.unpack(header)[1]) != VERSION:
             raise UserError(f"{path} has trace format {version}; this clverdict reads format {VERSION}")
-        offset = HEADER.size
-        while not whole and len(head := file.read(FRAME.size)) == FRAME.size:
-            kind, stream, _, size = FRAME.unpack(head)
-            following = offset + FRAME.size + CHECKSUM.size + size
+        while len(head := file.read(FRAME.size)) == FRAME.size:
+            kind, stream, plain_size, size = FRAME.unpack(head)
+            offset, following = frames.end, frames.end + FRAME.size + CHECKSUM.size + size
             if kind not in SIZE_LIMITS:
-                raise UserError(f"{path} is damaged at byte {offset:,}: no frame lies there")
+                raise _damaged(path, offset, "no frame lies there")
+            if plain_size > SIZE_LIMITS[kind]:
+                raise _damaged(path, offset, f"the frame is larger than the limit of {SIZE_LIMITS[kind] >> 20:,} MiB")
             if following > end:
                 break
+            if kind == END and (following != end or stream not in (0, count % (1 << 32))):
+                raise _damaged(path, offset, "frames are missing or added, or something follows the trace's end")
             if kind == BATCH:
-                streams.setdefault(stream, FileStream(path, stream)).batches.append(offset)
-            whole = kind == END and following == end
-            offset = file.seek(following)
+                if stream not in streams:
+                    streams[stream] = FileStream(frames, stream)
+                streams[stream].batches.append(offset)
+            if len(streams) > MAX_STREAMS:
+                raise UserError(f"{path} has more than the limit of {MAX_STREAMS:,} processes")
+            whole, count, frames.end = kind == END, count + 1, file.seek(following)
+        if not streams:
+            frames.verify(file)
     if not whole and not streams:
         raise UserError(f"{path} is cut off before its first call")
     for one in streams.values():

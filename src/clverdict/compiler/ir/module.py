@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -60,6 +61,15 @@ _ATTRIBUTES = frozenset(
 _BRACKETED = frozenset(
     ["byval", "sret", "captures", "range", "nofpclass", "dereferenceable", "dereferenceable_or_null", "elementtype"]
 )
+
+
+@contextmanager
+def declining_the_malformed() -> Iterator[None]:
+    """clang passes on whatever a source declares, such as a built-in's name with the wrong parameters."""
+    try:
+        yield
+    except (LookupError, ValueError, TypeError, ArithmeticError, RuntimeError, struct.error) as error:
+        raise Unsupported(f"code that its compiler does not understand ({type(error).__name__}: {error})") from error
 
 
 class Symbol(NamedTuple):
@@ -301,6 +311,7 @@ class GlobalVariable(NamedTuple):
     rest: Tokens
     """Its line, from the initial value on."""
 
+    @declining_the_malformed()
     def initial(self) -> Initial:
         initial, start = Initial(bytearray(self.type.size)), self.rest.at
         self.rest.initializer(self.type, initial, 0)
@@ -309,6 +320,7 @@ class GlobalVariable(NamedTuple):
 
 
 class Module:
+    @declining_the_malformed()
     def __init__(self, text: str) -> None:
         self.text = text
         self.pointer_size = 8 if 'triple = "spir64' in text[:2000] else 4
@@ -343,6 +355,7 @@ class Module:
             self._nesting -= 1
         return self._types[name]
 
+    @declining_the_malformed()
     def variable(self, name: str) -> GlobalVariable:
         if name not in self._variables:
             line = self.variable_lines[name]
@@ -387,9 +400,9 @@ class Module:
         if reference not in self._locations:
             line, scope = self._field(reference, "line"), self._field(reference, "scope")
             file = self._field(reference, "file") or self._field(scope, "file")
-            path = unquote(self._field(file, "filename")).decode(errors="surrogateescape") if file else ""
+            path = unquote(self._field(file, "filename")).decode(errors="replace") if file else ""
             if path != MAIN_FILE and not path.startswith("/"):
-                path = unquote(self._field(file, "directory")).decode(errors="surrogateescape") + "/" + path
+                path = unquote(self._field(file, "directory")).decode(errors="replace") + "/" + path
             place = Location(
                 "" if path == MAIN_FILE else path, int(line or 0), int(self._field(reference, "column") or 0)
             )

@@ -7,6 +7,7 @@ static int32_t list_platforms(uint32_t room, void **platforms, uint32_t *count) 
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     uintptr_t offset;
     if (!loader[0]) snprintf(loader, sizeof loader, "%s", os_module(__builtin_return_address(0), &offset));
+    platform_lister = list_platforms;
     pthread_once(&once, start);
     if (platforms ? !room : !count) return Status_INVALID_VALUE;
     for (uint32_t i = 0; platforms && i < room && i < platform_count; i++) platforms[i] = &objects[i];

@@ -27,7 +27,9 @@ static void after_fork(void) {
 static int32_t unavailable(void) { return Status_INVALID_OPERATION; }
 static int32_t unload_compiler(void) { return Status_SUCCESS; }
 
+static void *platform_lister; /* only the shim has one */
 static void *function_named(const char *name) {
+    if (name && !strcmp(name, "clIcdGetPlatformIDsKHR")) return platform_lister;
     for (int i = 0; name && aliases[i].name; i++)
         if (!strcmp(name, aliases[i].name)) return aliases[i].entry;
     return NULL;

@@ -1,5 +1,6 @@
 """Creating, building, compiling and linking programs."""
 
+import json
 import os
 
 import msgspec
@@ -16,7 +17,7 @@ from clverdict.reference.objects import Build, Context, Program, Refusal, requir
 from clverdict.reference.platform import Platform, handles
 from clverdict.reference.profile import Profile
 
-BINARY_MAGIC = b"clverdict binary 1\n"
+BINARY_MAGIC = b"clverdict binary 2\n"
 Binary = tuple[int, list[Source]]
 """The reference's binaries hold the sources, so loading one compiles nothing that a source could not."""
 SUCCESS, ERROR = 0, -2
@@ -28,7 +29,7 @@ CLEAR_THE_CACHE = (
 
 def binary_of(build: Build) -> bytes:
     return (
-        BINARY_MAGIC + msgspec.msgpack.encode((build.type, [unit.source for unit in build.units]))
+        BINARY_MAGIC + json.dumps(msgspec.to_builtins((build.type, [unit.source for unit in build.units]))).encode()
         if build.units
         else b""
     )
@@ -84,8 +85,8 @@ def from_binary(p: Platform, call: c.CreateProgramWithBinary) -> None:
     binary = p.binaries.get(binary, binary)
     require(binary.startswith(BINARY_MAGIC), S.INVALID_BINARY, CLEAR_THE_CACHE, misuse=False)
     try:
-        kind, sources = msgspec.msgpack.decode(binary[len(BINARY_MAGIC) :], type=Binary)
-    except msgspec.DecodeError:
+        kind, sources = msgspec.convert(json.loads(binary[len(BINARY_MAGIC) :]), Binary)
+    except (ValueError, RecursionError, msgspec.DecodeError):
         raise Refusal(S.INVALID_BINARY, "the binary is damaged", misuse=False) from None
     builds = {profile.id: Build(type=kind) for profile in profiles}
     for profile in profiles:
