@@ -75,7 +75,9 @@ def enter(
                 "workaround": workaround,
                 "reproducer": os.path.relpath(reproducer, path.parent) if reproducer else "",
             }
-            tables.append(tomlkit.item({name: value for name, value in fields.items() if value}))
+            table = tomlkit.item({name: value for name, value in fields.items() if value})
+            table.trivia.indent = "\n"
+            tables.append(table)
             index = len(entries) - 1
         entries[index].bad, entries[index].good = narrowed(entries[index], who.version, is_bad)
         tables[index].update(bad=entries[index].bad, good=entries[index].good)
