@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from pathlib import Path
 
 from clverdict.api import calls as c
@@ -16,6 +17,12 @@ from clverdict.trace import Stream
 DEFAULT_TIMEOUT = 30.0
 BUILD_FACTOR = 4
 """A build may take this many times as long as another call."""
+REFUSAL = "this device answers"
+
+
+def _is_refusal(record: Record | None) -> bool:
+    """An earlier replay's device refused the call before this. That says nothing of the next device."""
+    return isinstance(record, Opaque) and record.reason.startswith(REFUSAL)
 
 
 @dataclass(frozen=True)
@@ -32,14 +39,14 @@ class Replay:
 
         def watched() -> Iterator[Record]:
             includes = Includes(b"/")
-            for record in stream:
+            for record, following in pairwise(chain(stream, [None])):
                 if isinstance(record, Includes):
                     includes = record
                 elif isinstance(record, c.BuildProgram | c.CompileProgram) and includes.files:
                     builds[record.number] = includes, record.options
-                elif isinstance(record, Opaque):
+                elif isinstance(record, Opaque) and not _is_refusal(record):
                     carried.append(record)
-                if isinstance(record, c.Call) and record.status != 0:
+                if isinstance(record, c.Call) and record.status != 0 and not _is_refusal(following):
                     failed.add(record.number)
                 yield record
 
@@ -56,7 +63,7 @@ class Replay:
                 return
             if record.status or (isinstance(record, c.SVMAlloc) and record.status == 0 and not record.result):
                 why = status_name(record.status) if record.status else "NULL"
-                reason = f"this device answers cl{type(record).__name__} (command {record.number}) with {why}"
+                reason = f"{REFUSAL} cl{type(record).__name__} (command {record.number}) with {why}"
                 emit(Opaque(reason, True))
 
         def seconds(unfinished: list[Record]) -> float:
