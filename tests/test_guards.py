@@ -247,10 +247,20 @@ def test_the_socket_and_the_shared_memory_are_private(cli):
     assert seen["shared"] == ["/memfd:clverdict (deleted)"]
 
 
-HEADER = (
-    "// NOTE\n#define TWICE(x) \\\n    (2 * (x))\nvoid put(global int *a, int i) {\n    a[i + BEYOND] = TWICE(i);\n}\n"
-)
-MAIN = '#include "NAME"\n/* NOTE */\nkernel void k(global int *a) {\n    int WORD = get_global_id(0);\n    put(a, WORD);\n}\n'
+HEADER = """// NOTE
+#define TWICE(x) \\
+    (2 * (x))
+void put(global int *a, int i) {
+    a[i + BEYOND] = TWICE(i);
+}
+"""
+MAIN = """#include "NAME"
+/* NOTE */
+kernel void k(global int *a) {
+    int WORD = get_global_id(0);
+    put(a, WORD);
+}
+"""
 
 
 def write_sources(folder, name="put.h", note="plain", word="item", encoding="utf-8", newline="\n"):

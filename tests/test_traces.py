@@ -5,6 +5,7 @@ import os
 import random
 import resource
 import socket
+import tracemalloc
 from itertools import pairwise
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from clverdict.drivers import wire
 from clverdict.errors import UserError
 from clverdict.faultlist import model
 from clverdict.jobs.verdicts import judge
-from clverdict.reference.profile import Profile, own_device
+from clverdict.reference.profile import DEVICE_ID, Profile, own_device
 from clverdict.settings import Settings
 from clverdict.trace import file, packing
 
@@ -111,6 +112,25 @@ def test_data_comes_back_and_is_stored_once(tmp_path, size, make):
     file.write(path := tmp_path / "t.cltrace", [written])
     assert list(file.read(path)[0]) == written
     assert path.stat().st_size < 1.01 * size + 1500
+
+
+def test_memory_stays_flat_on_a_long_trace(tmp_path):
+    size, count = 1 << 20, 48
+
+    def stream():
+        yield from (r.Process(64), own_device(64), c.CreateContext(None, [DEVICE_ID], 0, number=1, status=0))
+        yield c.CreateCommandQueue(1, DEVICE_ID, 0, number=2, status=0)
+        yield c.CreateBuffer(1, 0, count * size, Data(), number=3, status=0)
+        for n in range(count):
+            yield c.EnqueueWriteBuffer(2, 3, 1, n * size, size, Data(bytes([n]) * size, 4096), number=4 + n, status=0)
+
+    tracemalloc.start()
+    try:
+        file.write(path := tmp_path / "t.cltrace", [stream()])
+        assert judge([path]).verdict == "clean"
+        assert tracemalloc.get_traced_memory()[1] < 16 * size
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_record_that_no_batch_can_hold_ends_the_stream(tmp_path, monkeypatch):

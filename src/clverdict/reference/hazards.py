@@ -6,6 +6,7 @@ from clverdict.findings.results import Severity
 from clverdict.reference.box import Box
 from clverdict.reference.schedule import Command
 from clverdict.reference.storage import Storage
+from clverdict.trace.file import SMALLEST_BLOB, without_bulk
 
 if TYPE_CHECKING:
     from clverdict.reference.platform import Platform
@@ -77,3 +78,5 @@ def touch(p: "Platform", command: Command, storage: Storage, box: Box, writes: b
     if writes:
         storage.version += 1
         storage.writers.append((command, box))
+        if box.size >= SMALLEST_BLOB:  # the command is remembered long after its data is needed
+            command.call = without_bulk(command.call)

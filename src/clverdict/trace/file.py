@@ -15,6 +15,7 @@ from typing import BinaryIO, Union
 import msgspec
 from xxhash import xxh3_64, xxh3_64_intdigest, xxh3_128_digest
 
+from clverdict.api.calls import Call
 from clverdict.api.parameters import Data, Record
 from clverdict.api.records import RECORDS, Includes, Opaque
 from clverdict.errors import UserError
@@ -60,6 +61,12 @@ def bulk_of(record: Record) -> list[Data]:
         return list(record.files.values())
     names = _data_fields(type(record))
     return [getattr(record, name) for name in names] if names else []
+
+
+def without_bulk(call: Call) -> Call:
+    """A copy that has the addresses of its data, and not the bytes."""
+    emptied = {name: Data(None, getattr(call, name).address) for name in _data_fields(type(call))}
+    return msgspec.structs.replace(call, **emptied) if emptied else call
 
 
 class Writer:
