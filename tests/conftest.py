@@ -61,7 +61,9 @@ def cli(tmp_path):
             timeout=600,
             **options,
         )
-        return Outcome(done.returncode, done.stdout, done.stderr, json.loads(report.read_text()) if report.exists() else None)
+        return Outcome(
+            done.returncode, done.stdout, done.stderr, json.loads(report.read_text()) if report.exists() else None
+        )
 
     return run
 
@@ -73,7 +75,9 @@ def compiled(tmp_path_factory):
 
     def build(source, *flags):
         program = folder / f"{len(list(folder.iterdir()))}-{Path(source).stem}"
-        subprocess.run(["cc", "-g", "-w", f"-I{CASES}", source, "-o", program, *flags, "-lOpenCL", "-lm", "-lpthread"], check=True)
+        subprocess.run(
+            ["cc", "-g", "-w", f"-I{CASES}", source, "-o", program, *flags, "-lOpenCL", "-lm", "-lpthread"], check=True
+        )
         return program
 
     return build

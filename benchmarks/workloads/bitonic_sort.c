@@ -2,7 +2,7 @@
 #include "case.h"
 
 enum { N = 1 << 14 };
-static cl_uint keys[N];
+static cl_uint keys[N], seed;
 
 int main(int argc, char **argv) {
     int scale = argc > 1 ? atoi(argv[1]) : 1;
@@ -11,7 +11,7 @@ int main(int argc, char **argv) {
     cl_mem mem = buffer(0, sizeof keys, NULL);
     ARG(kernel, 0, mem);
     for (int round = 0; round < scale; round++) {
-        for (int i = 0; i < N; i++) keys[i] = rand();
+        for (int i = 0; i < N; i++) keys[i] = rand_r(&seed);
         OK(clEnqueueWriteBuffer(queue, mem, CL_TRUE, 0, sizeof keys, keys, 0, NULL, NULL));
         for (cl_uint run = 2; run <= N; run *= 2)
             for (cl_uint gap = run / 2; gap; gap /= 2) {

@@ -480,11 +480,7 @@ class Audit:
                     f" {self.p.launcher.seconds:.2g} s for all launches"
                 )
             else:
-                how = (
-                    signal_name(-ended.status)
-                    if ended.status and ended.status < 0
-                    else f"exit status {ended.status}"
-                )
+                how = signal_name(-ended.status) if ended.status and ended.status < 0 else f"exit status {ended.status}"
                 message = f"{who} ends the process with {how}"
             self._accuse(Finding(rule="hang" if ended.stalled else "crash", message=message, kernel=name), call)
         if self.process.replayed and ended and ended.status == 0:
