@@ -4,9 +4,8 @@ from clverdict.findings import RULES
 
 HEADINGS = {"program": "The program's fault", "driver": "The driver's fault", "nobody": "Nobody's fault"}
 
-print(
-    "# Rules\n\n<!-- Written by make_rules.py. -->\nEvery rule is on by default. `clverdict explain RULE` prints the same text."
-)
+print("# Rules\n\n<!-- Written by make_rules.py. -->")
+print("Every rule is on by default. `clverdict explain RULE` prints the same text.")
 for blame, heading in HEADINGS.items():
     print(f"\n## {heading}")
     for name, rule in RULES.items():

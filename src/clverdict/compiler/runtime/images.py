@@ -65,10 +65,30 @@ def decode(image: Allocation, pixel: int, index: int) -> float:
         code -= (code >> (8 * size - 1)) << (8 * size)
     if class_of(image.channel) != AS_FLOAT:
         return float(code)
-    value = max(code / largest_code(image), -1.0)
+    value = max(code * (1.0 / largest_code(image)), -1.0)
     if is_gamma(image, image.components >> 2 * index & 3):
         return value / 12.92 if value <= 0.04045 else libm.pow_((value + 0.055) / 1.055, 2.4)
     return value
+
+
+@marked(attributes="alwaysinline")
+def add_common(channel: int, pixel: int, weight: float, texel: F64) -> bool:
+    """Adds an RGBA pixel of the commonest types, with no decision for each channel. False for another type."""
+    if channel == Channel.FLOAT:
+        red, green, blue, alpha = F32(pixel)[0], F32(pixel)[1], F32(pixel)[2], F32(pixel)[3]
+    elif channel in (Channel.UNORM_INT8, Channel.UNSIGNED_INT8):
+        word = U32(pixel)[0]
+        red, green, blue, alpha = float(word & 255), float(word >> 8 & 255), float(word >> 16 & 255), float(word >> 24)
+        if channel == Channel.UNORM_INT8:
+            step = 1.0 / 255.0
+            red, green, blue, alpha = red * step, green * step, blue * step, alpha * step
+    else:
+        return False
+    if weight != 1.0:
+        red, green = texel[0] + weight * red, texel[1] + weight * green
+        blue, alpha = texel[2] + weight * blue, texel[3] + weight * alpha
+    texel[0], texel[1], texel[2], texel[3] = red, green, blue, alpha
+    return True
 
 
 def encode(image: Allocation, pixel: int, index: int, value: float, slack: float) -> float:
@@ -122,6 +142,7 @@ def refuse(launch: Launch, image: Allocation, why: int, x: int, y: int, z: int, 
         launch.failed = 1
 
 
+@marked(attributes="alwaysinline")
 def add_pixel(launch: Launch, image: Allocation, x: int, y: int, z: int, weight: float, mode: int, site: int) -> None:
     """Adds a pixel's share to the texel. Components that the format lacks are left to the caller."""
     offset, size = offset_of(image, x, y, z), image.channels * image.channel_bytes
@@ -138,6 +159,13 @@ def add_pixel(launch: Launch, image: Allocation, x: int, y: int, z: int, weight:
             launch.failed = 1
         if not image.defined and any_undefined(U8(image.undefined + offset), size):
             launch.failed = 1
+        if image.order == Order.RGBA and add_common(image.channel, pixel, weight, launch.texel):
+            return
+    add_channels(launch, image, pixel, weight)
+
+
+@marked(attributes="noinline")
+def add_channels(launch: Launch, image: Allocation, pixel: int, weight: float) -> None:
     for index in range(image.channels):
         component, value = image.components >> 2 * index & 3, decode(image, pixel, index)
         launch.texel[component] = value if weight == 1.0 else launch.texel[component] + weight * value
@@ -174,7 +202,7 @@ def addressed(index: int, size: int, mode: int) -> int:
     return min(max(index, 0), size - 1) if mode in (CLAMP_TO_EDGE, MIRRORED_REPEAT) else index
 
 
-@marked(attributes="noinline")
+@marked(attributes="alwaysinline")
 def filter_linearly(
     launch: Launch, image: Allocation, u: float, v: float, w: float, axes: int, mode: int, site: int
 ) -> None:
@@ -190,6 +218,7 @@ def filter_linearly(
             add_pixel(launch, image, x, y, z, weight, mode, site)
 
 
+@marked(attributes="alwaysinline")
 def read_image(
     launch: Launch, image: Allocation, sampler: int, s: float, t: float, r: float, axes: int, wanted: int, site: int
 ) -> None:
@@ -230,6 +259,21 @@ def encode_pixel(image: Allocation, pixel: int, colour: F64, given_slack: F64, s
             encode(image, pixel, index, colour[component], 0.0)
 
 
+def store_common(channel: int, pixel: int, colour: F64) -> bool:
+    """The counterpart of `add_common`."""
+    if channel == Channel.FLOAT:
+        for index in range(4):
+            F32(pixel)[index] = colour[index]
+    elif channel in (Channel.UNORM_INT8, Channel.UNSIGNED_INT8):
+        scale = 255.0 if channel == Channel.UNORM_INT8 else 1.0
+        for index in range(4):
+            value = colour[index] * scale
+            U8(pixel)[index] = int(libm.rint(min(value, 255.0) if value > 0.0 else 0.0))
+    else:
+        return False
+    return True
+
+
 def write_image(launch: Launch, image: Allocation, x: int, y: int, z: int, given: int, site: int) -> None:
     offset, size = offset_of(image, x, y, z), image.channels * image.channel_bytes
     if offset < 0 or class_of(image.channel) != given:
@@ -241,7 +285,8 @@ def write_image(launch: Launch, image: Allocation, x: int, y: int, z: int, given
             launch.mask[index] = 255 * (launch.texel_undefined >> component & 1)
         checked.store(launch, image, offset, size, 1, 0, site, form_of(image), image.channel_bytes)
     elif quick_access(launch, image, offset, size, WRITE):
-        encode_pixel(image, image.data + offset, launch.texel, launch.texel, launch.texel)
+        if image.order != Order.RGBA or not store_common(image.channel, image.data + offset, launch.texel):
+            encode_pixel(image, image.data + offset, launch.texel, launch.texel, launch.texel)
         if not image.defined:
             libm.memset(image.undefined + offset, 0, size)
     else:
