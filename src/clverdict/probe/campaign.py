@@ -36,7 +36,7 @@ class State(Struct):
     families: dict[str, Tally] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
     failing: set[str] = field(default_factory=set)
-    """Every feature that has failed, also those that are put down to another's fault."""
+    """Every symptom so far, also those that are put down to another's fault."""
     invalid: list[str] = field(default_factory=list)
 
 
@@ -82,7 +82,7 @@ class Campaign:
 
     def _add(self, fault: Fault) -> None:
         """A fault that a known one accounts for only adds to that one's count."""
-        self.state.failing.add(fault.name)
+        self.state.failing.add(fault.symptom)
         if (
             (own := feature_of_call(fault.finding.call or ""))
             and fault.family in ("transfers", "images")
@@ -90,9 +90,8 @@ class Campaign:
         ):
             fault.shown_as = own
         for known in self.state.faults:
-            if known.cause == fault.cause or (
-                known.clue and known.clue in fault.source and known.finding.rule == fault.finding.rule
-            ):
+            related = known.cause == fault.cause or (known.clue and known.clue in fault.source)
+            if related and known.finding.rule == fault.finding.rule:
                 known.finding.count += 1
                 return
         explained = [
@@ -119,10 +118,6 @@ class Campaign:
         for fault in outcome.faults:
             self._add(fault)
 
-    def _known(self) -> set[str]:
-        """A feature that hangs is not run again, since each hang costs the timeout."""
-        return self.state.failing | {f"!{fault.name}" for fault in self.state.faults if fault.finding.rule == "hang"}
-
     def run(self, seconds: float, progress: Callable[[str], None]) -> None:
         station, state, began, before = self.station, self.state, monotonic(), self.state.seconds
         running: dict[Future[Outcome], tuple[str, int]] = {}
@@ -143,7 +138,7 @@ class Campaign:
                 index = min(set(range(len(taken) + 1)) - taken)
                 running[
                     station.executor.submit(
-                        tasks.run_batch, station.driver, family, state.seed, index, self._known(), self._timeout
+                        tasks.run_batch, station.driver, family, state.seed, index, set(state.failing), self._timeout
                     )
                 ] = family, index
                 continue
@@ -172,7 +167,7 @@ class Campaign:
             progress(f"{station.label}: shrinking fault {count} of {len(pending)}")
             files, fault.workarounds = future.result()
             for name, content in files.items():
-                Path(self.folder, bundle := file_name(fault.cause)).mkdir(exist_ok=True)
+                Path(self.folder, bundle := file_name(f"{fault.cause} {fault.finding.rule}")).mkdir(exist_ok=True)
                 Path(self.folder, bundle, Path(name).name).write_bytes(content)
                 fault.bundle = bundle
             self._save()

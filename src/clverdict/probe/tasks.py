@@ -26,6 +26,11 @@ MOST_RUNS = 24
 """Of one batch. Parts that are still untested after so many crashes are left out."""
 
 
+def _symptom(feature: str, rule: str) -> str:
+    """One feature can have several faults, such as a crash and a wrong result. Wrong text counts as a result."""
+    return feature if rule in ("wrong-result", "wrong-printf") else f"{feature} {rule}"
+
+
 class Fault(Struct):
     family: str
     feature: str
@@ -42,6 +47,10 @@ class Fault(Struct):
     @property
     def name(self) -> str:
         return f"{self.family}/{self.feature}"
+
+    @property
+    def symptom(self) -> str:
+        return _symptom(self.name, self.finding.rule)
 
     @property
     def cause(self) -> str:
@@ -70,7 +79,7 @@ def _objections(audit: Audit) -> list[str]:
 class _Run:
     def __init__(self, driver: Driver, batch: Batch, timeout: float) -> None:
         self.driver, self.batch, self.timeout, self.profile = driver, batch, timeout, Profile(driver.device)
-        self.outcome, self.suspects, self._runs = Outcome(), list[Part](), 0
+        self.outcome, self.suspects, self._runs = Outcome(), list[tuple[Part, str]](), 0
 
     def test(self, parts: Sequence[Part]) -> None:
         """Whatever stops a run is pinned on one part, and the rest run again without it."""
@@ -91,9 +100,8 @@ class _Run:
             return
         end = next((index for index, part in enumerate(parts) if stop and part is culprit), len(parts))
         before = parts[:end] if not stop or not audit.prints else []  # what was printed before a crash may be lost
-        self.suspects += [part for part in before if part in wrong] + (
-            [culprit] if audit.accusation and culprit else []
-        )
+        self.suspects += [(part, "wrong-result") for part in before if part in wrong]
+        self.suspects += [(culprit, audit.accusation.rule)] if audit.accusation and culprit else []
         self.outcome.passed += [part.feature for part in before if part not in wrong]
         self.outcome.skipped += [culprit.feature] if stop and culprit and not audit.accusation else []
         if stop and (rest := [part for part in parts if part is not culprit and part not in before]):
@@ -122,17 +130,20 @@ def _on_reference(family: str, seed: int, index: int, timeout: float) -> Outcome
 
 
 def run_batch(driver: Driver | None, family: str, seed: int, index: int, known: Set[str], timeout: float) -> Outcome:
-    """No driver means the reference. A feature that is `known` to fail is counted, and not confirmed again."""
+    """No driver means the reference. A `known` symptom is counted, and not confirmed again.
+
+    A feature that is known to hang is not run, since each hang costs the timeout.
+    """
     began = monotonic()
     if not driver:
         outcome = _on_reference(family, seed, index, timeout)
     else:
         batch = families.batch(family, Profile(driver.device), seed, index)
         run = _Run(driver, batch, timeout)
-        run.test([part for part in batch.parts if f"!{family}/{part.feature}" not in known])
+        run.test([part for part in batch.parts if _symptom(f"{family}/{part.feature}", "hang") not in known])
         outcome = run.outcome
-        for part in run.suspects:
-            if f"{family}/{part.feature}" in known or any(part.feature == fault.feature for fault in outcome.faults):
+        for part, rule in run.suspects:
+            if _symptom(f"{family}/{part.feature}", rule) in {*known, *(fault.symptom for fault in outcome.faults)}:
                 outcome.failed.append(part.feature)
             elif finding := run.confirm(part):
                 finding.comparison = None
