@@ -20,7 +20,7 @@ BUILD_FACTOR = 4
 REFUSAL = "this device answers"
 
 
-def _is_refusal(record: Record | None) -> bool:
+def _is_refusal(record: Record) -> bool:
     """An earlier replay's device refused the call before this. That says nothing of the next device."""
     return isinstance(record, Opaque) and record.reason.startswith(REFUSAL)
 
@@ -39,7 +39,7 @@ class Replay:
 
         def watched() -> Iterator[Record]:
             includes = Includes(b"/")
-            for record, following in pairwise(chain(stream, [None])):
+            for record, following in pairwise(chain(stream, [includes])):  # the last has something to follow it
                 if isinstance(record, Includes):
                     includes = record
                 elif isinstance(record, c.BuildProgram | c.CompileProgram) and includes.files:

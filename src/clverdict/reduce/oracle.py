@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from clverdict.api import calls as c
-from clverdict.api.parameters import Record
+from clverdict.api.constants import MemFlag
+from clverdict.api.parameters import Data, Record
 from clverdict.api.records import Device
 from clverdict.drivers.discovery import Driver
 from clverdict.drivers.replay import Replay
 from clverdict.judge.audit import Audit
 from clverdict.judge.trial import EXPLAINING_WARNINGS, explanation
-from clverdict.reduce.case import Case, as_stream
+from clverdict.reduce.case import NEUTRAL_ADDRESS, Case, as_stream, replace
 from clverdict.reference.platform import Limits
 
 Answer = Literal["invalid", "passes", "fails"]
@@ -32,6 +33,15 @@ def manner_of(audit: Audit) -> object:
         reason = BUILD_ERROR.search("\n".join(finding.details))
         return reason and re.findall(r"(?<![\w'/.-])[a-z]{3,}(?![\w'/.-])", reason[1])[:2]
     return finding.call, finding.message.split()[-1] if finding.rule == "wrong-status" else None
+
+
+def zeroed(case: Case) -> Case:
+    return [
+        replace(one, flags=one.flags | MemFlag.COPY_HOST_PTR, host=Data(bytes(one.size), NEUTRAL_ADDRESS))
+        if isinstance(one, c.CreateBuffer | c.CreateBufferWithProperties) and not one.host.address
+        else one
+        for one in case
+    ]
 
 
 def ends_idle(case: Case) -> bool:
@@ -59,6 +69,8 @@ class Oracle:
     must_wait: bool = False
     confirmations: int = 0
     """Further runs that must fail too, so that a steady fault does not shrink into a rare one."""
+    confirms_on_zeroes: bool = False
+    """In those runs unwritten buffers hold zeroes, as they often do in a fresh process such as the reproducer's."""
 
     def on_reference(self, case: Case) -> Audit:
         return Audit(as_stream(case, self.device, self.word_bits), Limits(self.reference_seconds))
@@ -79,8 +91,10 @@ class Oracle:
         if errors or any(finding.rule in EXPLAINING_WARNINGS for finding in findings):
             return "invalid"
         answers = (self._on_driver_once(case) for _ in range(self.tries))
-        first = next((answer for answer in answers if answer != "passes"), "passes")
-        repeats = (self._on_driver_once(case) for _ in range(self.confirmations))
+        first: Answer = next((answer for answer in answers if answer != "passes"), "passes")
+        repeats = (
+            self._on_driver_once(zeroed(case) if self.confirms_on_zeroes else case) for _ in range(self.confirmations)
+        )
         return "passes" if first == "fails" and any(answer != "fails" for answer in repeats) else first
 
     def _on_driver_once(self, case: Case) -> Answer:

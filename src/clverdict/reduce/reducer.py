@@ -26,7 +26,7 @@ from clverdict.reduce import commands, numbers, source, syntax, triggers, workar
 from clverdict.reduce.bundle import c_source, expectation, python_source, report
 from clverdict.reduce.bundle.steps import Program
 from clverdict.reduce.case import Case, calls_of
-from clverdict.reduce.oracle import Answer, Oracle, ends_idle, manner_of
+from clverdict.reduce.oracle import Answer, Oracle, ends_idle, manner_of, zeroed
 from clverdict.reduce.search import Search, size_of
 from clverdict.reference.platform import Limits
 from clverdict.reference.profile import Profile, own_device
@@ -144,7 +144,8 @@ class Reducer:
                 if self.oracle(case) == "fails":
                     self.best, self._history = case, [case]
                     if self._finding.steady and self._finding.rule in ("wrong-result", "crash"):
-                        self.oracle = replace(self.oracle, confirmations=1)
+                        on_zeroes = self._finding.rule == "wrong-result" and self.oracle(zeroed(case)) == "fails"
+                        self.oracle = replace(self.oracle, confirmations=1, confirms_on_zeroes=on_zeroes)
                     if self.oracle.driver and self._finding.rule != "wrong-result":
                         self.oracle = replace(self.oracle, must_wait=ends_idle(case))
                     if self.oracle.driver and self._finding.rule not in ("wrong-result", "hang"):
