@@ -101,6 +101,20 @@ def test_a_driver_may_refuse_a_valid_call_only_for_want_of_resources(cli, chain,
     assert cli("judge", tmp_path / "altered.cltrace").rules == rules
 
 
+@pytest.mark.parametrize(("defect", "status"), [("none", 0), ("rect-pitch", 3)])
+def test_a_context_made_from_a_type_before_any_device_is_listed(cli, compiled, defective, tmp_path, defect, status):
+    setup = """clGetPlatformIDs(1, &platform, NULL);
+    cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform, 0};
+    context = clCreateContextFromType(properties, CL_DEVICE_TYPE_ALL, NULL, NULL, NULL);
+    clGetContextInfo(context, CL_CONTEXT_DEVICES, sizeof device, &device, NULL);
+    queue = clCreateCommandQueue(context, device, 0, NULL);"""
+    (source := tmp_path / "by_type.c").write_text(
+        (CASES / "threads/rect_copy.c").read_text().replace("setup();", setup)
+    )
+    assert cli("run", "-o", "t.cltrace", "--on", "0", "--", compiled(source), env=defective(defect)).status == status
+    assert cli("reduce", "t.cltrace", "-o", "report", "--for", 1, env=defective(defect)).status == status
+
+
 def test_a_replay_gives_an_image_its_whole_last_slice(cli, pocl):
     script = """
 import numpy as np, pyopencl as cl

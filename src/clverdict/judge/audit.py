@@ -355,8 +355,6 @@ class Audit:
                     self._give_up(FORKED)
             case r.Machine():
                 self.machine = record
-            case r.Device():
-                p.add_device(record)
             case r.Includes():
                 p.includes = record
             case r.Returned():
@@ -387,6 +385,9 @@ class Audit:
 
     def _step(self, call: c.Call | None, following: list[Record]) -> None:
         p, snapshots = self.p, []
+        for device in following:  # a call that is the first to name a device is recorded before it
+            if isinstance(device, r.Device):
+                p.add_device(device)
         if call:
             self.calls += 1
             if following and (self.process.replayed or p.addresses.any_svm):
