@@ -33,10 +33,6 @@ class Options(Struct, frozen=True):
     foreign: tuple[str, ...] = ()
     """A vendor's own options. They are ignored."""
 
-    @property
-    def unsafe_maths(self) -> bool:
-        return not self.flags.isdisjoint(("-cl-unsafe-math-optimizations", "-cl-fast-relaxed-math"))
-
 
 FLAGS = frozenset(
     [
