@@ -58,6 +58,23 @@ def test_on_the_defective_driver(cli, defective, source, program):
     assert_verdict(outcome, source, "driver-fault")
 
 
+@pytest.mark.parametrize(
+    ("name", "rule"),
+    [
+        ("copy_rect_sub_buffers", "crash"),
+        ("unreached_halt_loop", "hang"),
+        ("fill_image_rounding", "wrong-result"),
+        ("size_past_last_dimension", "wrong-result"),
+    ],
+)
+def test_real_faults_of_pocl(cli, compiled, pocl, name, rule):
+    if not re.search(r"Language (3\.1|5\.0)", cli("drivers", env=pocl).out):
+        pytest.skip("these are faults of PoCL 3.1 and 5.0")
+    program = compiled(CASES / f"driver_faults/{name}.c")
+    outcome = cli("run", "--timeout", 3, "--", program, cwd=CASES / "driver_faults", env=pocl)
+    assert (outcome.status, outcome.rules) == (3, {rule}), outcome.err
+
+
 def test_a_truncated_read_is_described(cli, compiled, defective):
     program = compiled(CASES / "threads/read_tail.c")
     outcome = cli("run", "--", program, cwd=CASES / "threads", env=defective("read-tail"))

@@ -8,6 +8,7 @@ import time
 import pytest
 from distributed import Client, LocalCluster
 
+from clverdict.drivers import discovery
 from clverdict.probe import families, tasks
 from clverdict.reference.profile import Profile, own_device
 
@@ -29,17 +30,23 @@ def test_a_seed_fixes_the_programs(family):
 
 
 @pytest.mark.parametrize(
-    ("defect", "family", "feature"),
+    ("defect", "family", "feature", "text"),
     [
-        ("read-tail", "transfers", "transfers/read-buffer"),
-        ("rect-pitch", "transfers", "transfers/copy-buffer-rect"),
-        ("lost-barrier", "compilers", "compilers/"),
+        ("read-tail", "transfers", "read-buffer", ""),
+        ("rect-pitch", "transfers", "copy-buffer-rect", ""),
+        ("lost-vstore", "built-ins", "vstore", "vstore4("),
+        ("lost-barrier", "compilers", "local-exchange", ""),
     ],
 )
-def test_a_defect_is_found(cli, defective, defect, family, feature):
-    outcome = cli("probe", "--family", family, "--for", 8, env=defective(defect))
-    assert outcome.status == 3
-    assert any(one["rule"] == "wrong-result" and one["feature"].startswith(feature) for one in outcome.errors)
+def test_a_defect_is_found_in_the_first_batches(defective, defect, family, feature, text):
+    def faults(name, index):
+        driver = discovery.find(defective(name)["OCL_ICD_VENDORS"] + "driver.icd")
+        return {(one.feature, one.finding.rule) for one in tasks.run_batch(driver, family, 0, index, set(), 5).faults}
+
+    batches = {index: families.batch(family, Profile(own_device(64)), 0, index) for index in range(12)}
+    likely = (index for index, batch in batches.items() if any(text in part.source for part in batch.parts))
+    index = next(index for index in likely if (feature, "wrong-result") in faults(defect, index))
+    assert (feature, "wrong-result") not in faults("none", index)
 
 
 def test_a_campaign_resumes(cli, tmp_path):
@@ -75,4 +82,5 @@ def test_a_cluster_that_loses_a_worker(cli, defective, monkeypatch):
         killer.start()
         outcome = cli("probe", "--cluster", local.scheduler_address, "--family", "transfers", "--for", 8)
         assert not killer.is_alive()
-    assert "transfers/copy-buffer-rect" in {one["feature"] for one in outcome.errors}, outcome.err
+    found = {(one["feature"], one["rule"]) for one in outcome.errors}
+    assert ("transfers/copy-buffer-rect", "wrong-result") in found, outcome.err
