@@ -192,7 +192,8 @@ def drivers(options: Namespace) -> int:
     from clverdict.drivers import discovery, installed
 
     rows = [("reference", "clverdict's own checking platform", "")]
-    for number, found in enumerate(discovery.working()):
+    working = discovery.working()
+    for number, found in enumerate(working):
         rows += [
             (
                 f"{number}:{one.index_in_library}" if len(found) > 1 else str(number),
@@ -202,7 +203,7 @@ def drivers(options: Namespace) -> int:
             for one in found
         ]
     Terminal(sys.stdout).write(*map(printable, table(rows)))
-    if broken := len(installed.libraries()) - len(discovery.working()):
+    if broken := len(installed.libraries()) - len(working):
         print(f"{broken} more installed, but not working; `clverdict doctor` says why", file=sys.stderr)
     return 0
 

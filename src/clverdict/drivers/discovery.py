@@ -53,6 +53,11 @@ def working() -> list[list[Driver]]:
     return [found for name in libraries() if (found := load(name)[0])]
 
 
+def first_devices() -> list[Driver]:
+    """One device of each working driver."""
+    return [found[0] for found in working()]
+
+
 def find(wanted: str) -> Driver:
     """The device that DRIVER or DRIVER:N names."""
     suffixed = re.fullmatch(r"(.+):(\d+)", wanted)

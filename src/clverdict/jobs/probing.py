@@ -124,8 +124,9 @@ def probe(plan: Plan, progress: Progress = silent) -> Report:
         if plan.cluster:  # each has its own workers
             with ThreadPoolExecutor(len(campaigns)) as threads:
                 list(threads.map(conduct, campaigns))
-        for campaign in () if plan.cluster else campaigns:
-            conduct(campaign)
+        else:
+            for campaign in campaigns:
+                conduct(campaign)
     for campaign in campaigns:
         report.findings += (own := _findings(campaign))
         label, state = campaign.station.label, campaign.state

@@ -57,7 +57,7 @@ def reduce(
             continue
         first = min(faults, key=lambda one: one.command or 0)
         driver = (driver or _guilty(ruling, first)) if first.blame == "driver" else None
-        others = [devices[0] for devices in discovery.working()] if driver else []
+        others = discovery.first_devices() if driver else []
         with workers() as pool:
             reducer = Reducer(stream, ruling, first, driver, pool, timeout, progress)
             dossier = reduce_fault(reducer, folder, seconds - (monotonic() - began), rename, others)

@@ -27,8 +27,8 @@ ALWAYS_OFFERED = (
 )
 OPTIONAL_COMMANDS = (c.EnqueueSVMMigrateMem, c.EnqueueMigrateMemObjects, c.RetainDevice, c.ReleaseDevice)
 BEYOND_THE_STANDARD = re.compile(
-    rb"\b(?:asm|__asm\w*|__builtin_\w+|__sync_\w+|__atomic_\w+|extern|typeof|__typeof\w*|overloadable)\b|(?<!static"
-    rb" )\binline\b|long\s+long"
+    rb"\b(?:asm|__asm\w*|__builtin_\w+|__sync_\w+|__atomic_\w+|extern|typeof|__typeof\w*|overloadable)\b"
+    rb"|(?<!static )\binline\b|long\s+long"
 )
 RESOURCES = re.compile(
     r"(?i)too (much|many|large)|exceed|out of (memory|resources)|limit|no space|permission|not found|No such file"

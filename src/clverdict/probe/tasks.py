@@ -174,9 +174,7 @@ def shrink(driver: Driver, fault: Fault, seed: int, timeout: float) -> tuple[dic
             return {}, []
         try:
             reducer = Reducer(stream, ruling, finding, driver, pool, timeout, lambda _: None)
-            dossier = reduce_fault(
-                reducer, Path(folder), REDUCTION_SECONDS, others=[found[0] for found in discovery.working()]
-            )
+            dossier = reduce_fault(reducer, Path(folder), REDUCTION_SECONDS, others=discovery.first_devices())
         except UserError:
             return {}, []
         return {path.name: path.read_bytes() for path in Path(folder).iterdir()}, dossier.workarounds or []
