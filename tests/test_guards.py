@@ -241,7 +241,8 @@ folder = os.stat(os.environ["CLVERDICT_SESSION"])
 print(json.dumps({
     "folder": [folder.st_mode & 0o777, folder.st_uid],
     "inside": os.listdir(os.environ["CLVERDICT_SESSION"]),
-    "shared": [line.split(None, 5)[5].strip() for line in open("/proc/self/maps") if " rw-s " in line],
+    "shared": [os.path.dirname(line.split(None, 5)[5]) for line in open("/proc/self/maps") if " rw-s " in line],
+    "session": os.environ["CLVERDICT_SESSION"],
 }))
 """
 
@@ -250,7 +251,7 @@ def test_the_socket_and_the_shared_memory_are_private(cli):
     seen = json.loads(cli("check", "--", sys.executable, "-c", LOOKS_AROUND, umask=0).out)
     assert seen["folder"] == [0o700, os.getuid()]
     assert "socket" in seen["inside"]
-    assert seen["shared"] == ["/memfd:clverdict (deleted)"]
+    assert seen["shared"] == [seen["session"]]
 
 
 HEADER = """// NOTE

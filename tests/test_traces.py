@@ -5,6 +5,7 @@ import os
 import random
 import resource
 import socket
+import tempfile
 import tracemalloc
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -263,12 +264,12 @@ def test_limits_hold_under_a_memory_cap(cli, tmp_path, said):
 def received(sent, staged=b"", block_size=wire.BLOCK_BYTES):
     """What arrives from a process that sent and staged these bytes, and died."""
     ours, theirs = socket.socketpair()
-    with theirs, open(os.memfd_create("stage"), "wb", buffering=0) as block:
-        block.write(wire.STAGE.pack(len(sent), len(staged), *[0] * 7) + staged)
-        block.truncate(block_size)
-        socket.send_fds(theirs, [b"!"], [block.fileno()])
-        theirs.sendall(sent)
-    return [record for record in wire.Connection(ours) if record is not None]
+    with tempfile.TemporaryDirectory() as folder:
+        with theirs, open(f"{folder}/0.block", "wb") as block:
+            block.write(wire.STAGE.pack(len(sent), len(staged), *[0] * 7) + staged)
+            block.truncate(block_size)
+            theirs.sendall(wire.GREETING.pack(1, 0) + sent)
+        return [record for record in wire.Connection(ours, Path(folder)) if record is not None]
 
 
 def test_the_wire_loses_nothing_and_refuses_damage(records):

@@ -144,7 +144,7 @@ class Session:
         if self._wakes.fileno() in ready:
             self._wakes.recv(4096)
         if self._listener.fileno() in ready:
-            connection = Connection(self._listener.accept()[0])
+            connection = Connection(self._listener.accept()[0], self.folder)
             connection.later_links = self._later_links[connection.pid]
             thread = threading.Thread(target=self._run, args=(self.served, connection), daemon=True)
             self.served += 1

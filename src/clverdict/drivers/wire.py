@@ -8,13 +8,13 @@ import contextlib
 import fcntl
 import io
 import mmap
-import os
 import select
 import socket
 import struct
 import time
 from collections import deque
 from collections.abc import Iterator
+from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
@@ -24,6 +24,8 @@ from clverdict.api.records import BULK_BYTES, BULK_MARK, Opaque, Reply
 from clverdict.errors import UserError
 from clverdict.trace.file import MALFORMED, bulk_of, record_decoder
 
+GREETING = struct.Struct("<II")
+"""What opens a stream: the process's id, and the number of its block, which is a file in the session's folder."""
 LENGTH = struct.Struct("<I")
 BULK = struct.Struct("<II")
 STAGE = struct.Struct("<9Q")
@@ -96,8 +98,8 @@ def _ask_for_huge_pages(room: memoryview) -> None:
 
 
 class Connection:
-    def __init__(self, link: socket.socket) -> None:
-        self._link, self.pid = link, peer_of(link)
+    def __init__(self, link: socket.socket, folder: Path) -> None:
+        self._link, self._folder, self.pid = link, folder, peer_of(link)
         self._poller = select.poll()
         self._poller.register(link, select.POLLIN)
         self.later_links: deque[socket.socket] = deque()
@@ -231,16 +233,15 @@ class Connection:
         return True
 
     def _open_stage(self, closing: contextlib.ExitStack) -> _Stage | None:
-        _, messages, _, _ = self._link.recvmsg(1, socket.CMSG_LEN(4), socket.MSG_CMSG_CLOEXEC)
-        if not messages:
+        if len(greeting := self._link.recv(GREETING.size, socket.MSG_WAITALL)) < GREETING.size:
             return None
-        (descriptor,) = struct.unpack("i", messages[0][2])
-        try:  # anew, since the descriptor that came shares the process's lock
-            return _Stage(closing.enter_context(open(f"/proc/self/fd/{descriptor}", "r+b", buffering=0)))
+        path = self._folder / f"{GREETING.unpack(greeting)[1]}.block"
+        try:
+            stage = _Stage(closing.enter_context(path.open("r+b", buffering=0)))
         except (OSError, ValueError):
-            raise UserError(f"process {self.pid} sent no block of shared memory") from None
-        finally:
-            os.close(descriptor)
+            raise UserError(f"process {self.pid} made no block of shared memory") from None
+        path.unlink()
+        return stage
 
     def __iter__(self) -> Iterator[Record | None]:
         """The process's records, and None whenever it has been quiet for a moment."""

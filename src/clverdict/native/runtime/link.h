@@ -38,7 +38,8 @@ static bool open_channel(const char *name) {
 
 static bool open_link(void) {
     if (!*session) return false;
-    if (open_channel("socket") && (stage = os_share(channel, sizeof *stage))) return true;
+    uint32_t greeting[2] = {(uint32_t)getpid()};
+    if (open_channel("socket") && (stage = os_share(session, &greeting[1], sizeof *stage)) && os_send(channel, (uint8_t *)greeting, sizeof greeting)) return true;
     hang_up();
     os_leave_mark(session, "lost");
     return false;

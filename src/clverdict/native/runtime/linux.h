@@ -106,21 +106,19 @@ static int os_connect(const char *folder, const char *name) {
 
 /* Hands the other end a shared block, or returns NULL. Its mapping alone holds a lock on it, so the lock lasts until
  * this program exits or calls exec, whatever descriptors it closes. */
-static void *os_share(int link, size_t size) {
-    int block = (int)syscall(SYS_memfd_create, "clverdict", 1 /* MFD_CLOEXEC */);
-    void *shared;
-    union { struct cmsghdr header; char bytes[CMSG_SPACE(sizeof(int))]; } control = {
-        .header = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
-    memcpy(CMSG_DATA(&control.header), &block, sizeof block);
-    struct iovec byte = {"!", 1};
-    struct msghdr message = {.msg_iov = &byte, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+static void *os_share(const char *folder, uint32_t *number, size_t size) {
+    char path[4200];
+    int block;
+    for (*number = 0;; ++*number) {
+        snprintf(path, sizeof path, "%s/%u.block", folder, *number);
+        if ((block = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) >= 0 || errno != EEXIST) break;
+    }
     flock(block, LOCK_EX);
-    bool ready = !ftruncate(block, (off_t)size) &&
-                 (shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, block, 0)) != MAP_FAILED &&
-                 sendmsg(link, &message, MSG_NOSIGNAL) == 1;
-    if (ready) madvise(shared, size, MADV_DONTFORK);
+    void *shared = posix_fallocate(block, 0, (off_t)size) ? MAP_FAILED : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, block, 0);
     close(block);
-    return ready ? shared : NULL;
+    if (shared == MAP_FAILED) return NULL;
+    madvise(shared, size, MADV_DONTFORK);
+    return shared;
 }
 
 /* It needs no descriptor, for which there may be no room. */
