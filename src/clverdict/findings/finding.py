@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from clverdict.findings.outcomes import Outcome
 from clverdict.findings.rules import RULES
 from clverdict.findings.rules.rule import Blame, Severity
+from clverdict.findings.scene import Effect, Scene
 
 
 class Facts(Struct, frozen=True):
@@ -70,6 +71,9 @@ class Finding(Struct):
     """For a fault that shows only with another local size than the reference chooses."""
     secondary: bool = False
     """It may be no more than the consequence of an earlier fault, so where one is reported, that one decides."""
+    scene: Scene | None = None
+    effect: Effect | None = None
+    """For a race or an unwritten value. None if it has not been tried."""
 
     @property
     def rule(self) -> str:
@@ -128,6 +132,10 @@ class Findings:
         if finding.call:
             known.commands.add(finding.call.number)
         return known
+
+    def knows(self, finding: Finding, key: Hashable) -> bool:
+        """Whether `add` would only count it."""
+        return (finding.rule, finding.severity, key) in self._found
 
     def take(self) -> list[Finding]:
         """Those since the last time. A fault that is hit again after this is a new finding."""

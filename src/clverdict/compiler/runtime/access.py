@@ -15,6 +15,7 @@ from clverdict.compiler.runtime.layout import (
     FRONTIER,
     HISTORY,
     INVALID_POINTER,
+    LOGGED,
     MISALIGNED,
     OTHER_STRUCT,
     OUT_OF_BOUNDS,
@@ -79,6 +80,8 @@ def watch(core: Core, memory: Allocation, offset: int, size: int, kind: int, sit
     elif memory.watch == WRITERS and kind == WRITE:
         for index in range(offset >> memory.shift, (offset + size + (1 << memory.shift) - 1) >> memory.shift):
             U32(memory.cells)[index] = core.group.number + 1
+    elif memory.watch == LOGGED:
+        call_tracker(core.launch.tracker, core, memory, offset, size, kind, site)
 
 
 @marked(attributes="alwaysinline")

@@ -15,9 +15,10 @@ FINISHED, GAVE_UP, DIVERGED, GAVE_WAY = 0, -1, -2, -3
 """How a group, or a run of work-items, ends."""
 NEEDS_NOTES, NEEDS_SHADOWS, NEEDS_WATCH, STOPPED = 1, 2, 4, 8
 """Why a group gave up: it has a finding, an undefined value, or memory that is to be watched more closely."""
-UNWATCHED, FRONTIER, CELLS, HISTORY, COUNTED, SUMS, WRITERS = range(7)
+UNWATCHED, FRONTIER, CELLS, HISTORY, COUNTED, SUMS, WRITERS, LOGGED = range(8)
 """How a core watches an allocation. `watches` and `races` look for races in the first three ways. `COUNTED` is for a
-flag whose one race is known, `SUMS` is described in `merging`, and a sample notes the `WRITERS`."""
+flag whose one race is known, `SUMS` is described in `merging`, and a sample notes the `WRITERS`.
+Each access to `LOGGED` memory goes to the `journal`."""
 NO_CHANGE, ADD, XOR, AND, OR, SIGNED_MINIMUM, SIGNED_MAXIMUM, UNSIGNED_MINIMUM, UNSIGNED_MAXIMUM = range(1, 10)
 IN_ORDER = 255
 """How the atomics on a word combine. Between the two ends lie the operations that commute with themselves."""
@@ -264,7 +265,9 @@ class Launch(Struct):
     narrow_atomics: int
     sub_group_stops: int
     tracker: int
-    """`races.track_plain`, which is loaded only where some memory has a history."""
+    """`races.track_plain`, which is loaded only where some memory has a history; or `journal.access`."""
+    journal: int
+    """A `journal.Journal`, for logged code."""
 
 
 class Progress(Struct):
