@@ -12,6 +12,7 @@ from clverdict.api.records import Declined, Includes, LeftRunning, Opaque, Passe
 from clverdict.drivers.binaries.recipes import without_binaries
 from clverdict.drivers.discovery import Driver
 from clverdict.drivers.script import Pace, Script, Windows
+from clverdict.drivers.warm import run_warm
 from clverdict.drivers.worker import run_worker
 from clverdict.trace import Stream
 
@@ -26,6 +27,8 @@ class Replay:
     last: int | None = None
     timeout: float = DEFAULT_TIMEOUT
     windows: Windows | None = None
+    warm: bool = False
+    """It may share its worker with earlier replays. That is faster, and proves less: see `drivers.warm`."""
 
     def run(self, stream: Stream, driver: Driver, emit: Callable[[Record], None]) -> None:
         builds: dict[int, tuple[Includes, bytes | None]] = {}
@@ -79,7 +82,8 @@ class Replay:
             building = any(isinstance(record, c.Call) and record.role == "BUILD" for record in unfinished)
             return self.timeout * (BUILD_FACTOR if building else 1)
 
-        run_worker(driver.library, driver.index_in_library, feed, restored, seconds)
+        run = run_warm if self.warm else run_worker
+        run(driver.library, driver.index_in_library, feed, restored, seconds)
         for record in (*(note for after, note in notes if self.last is None or after <= self.last), *carried):
             emit(record)
 

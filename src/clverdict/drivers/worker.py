@@ -23,6 +23,8 @@ class Library(NamedTuple):
     name: str
     """As an `.icd` file gives it."""
     bits: int = 64
+    switches: tuple[tuple[str, str], ...] = ()
+    """Variables of the environment that it is loaded with."""
 
 
 def run_worker(
@@ -53,6 +55,7 @@ def run_worker(
         command = [str(worker_path(library.bits)), *([] if device is None else [str(device)])]
         # Rusticl lists no device unless asked to.
         variables = {"RUSTICL_ENABLE": os.environ.get("RUSTICL_ENABLE", "llvmpipe"), "LP_CL": "1"}
+        variables.update(library.switches)
         worker = session.start(command, variables, stdin=subprocess.PIPE, stderr=errors, cwd=scratch)
 
         def write() -> None:
@@ -61,6 +64,7 @@ def run_worker(
                 try:
                     for record in feed(scratch):
                         worker.stdin.write(frame(record))
+                        worker.stdin.flush()  # `feed` may wait for what this call gives
                 except BrokenPipeError:
                     raise
                 except BaseException as error:
@@ -75,9 +79,9 @@ def run_worker(
             status = session.wait()
         finally:
             loading.cancel()
+        emit(Ended(status, recorder.stalled))  # which `feed` may wait for too
         writer.join()
         if failures:
             raise failures[0]
-        emit(Ended(status, recorder.stalled))
         errors.seek(0)
         return errors.read(1 << 16).decode(errors="replace")
