@@ -145,11 +145,15 @@ class Sites(Struct):
 
     def each(self, what: str) -> Iterator[Site]:
         """Those of this kind. One that lies in a routine comes only once, with one of its call paths."""
+        return (site for _, site in self.numbered(what))
+
+    def numbered(self, what: str) -> Iterator[tuple[int, Site]]:
+        """As `each`, with their numbers."""
         pending, seen = [(0, self.kernel)], set[int]()
         for first, numbering in pending:
             for start, site in zip(numbering.starts, numbering.sites, strict=True):
                 if site.what == what:
-                    yield self[first + start]
+                    yield first + start, self[first + start]
                 elif site.what == "call" and (routine := site.numbers[0]) not in seen:
                     seen.add(routine)
                     pending.append((first + start, self.routines[routine]))
@@ -191,6 +195,8 @@ class Plan(Struct):
     synchronises: bool = False
     narrow_atomics: bool = False
     has_atomics: bool = False
+    guesses: bool = False
+    """A compare-exchange loop begins with a plain read."""
     prints: bool = False
     in_order: bool = False
     """Its groups may depend on each other although they do not race."""

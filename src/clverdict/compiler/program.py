@@ -146,6 +146,8 @@ class Executable:
         about = (one for one in self.concerns if one.kernels is None or kernel in one.kernels)
         if found := next((one for one in about if one.may_differ), None):
             return found
+        if any(plan.guesses for (name, _), plan in self._plans.items() if name == kernel):
+            return Concern(Why.RACING_GUESS, kernel)
         return Concern(Why.OPEN_MACROS, ", ".join(self._open_macros)) if self._settings is None else None
 
     @cached_property

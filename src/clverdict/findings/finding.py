@@ -74,6 +74,8 @@ class Finding(Struct):
     scene: Scene | None = None
     effect: Effect | None = None
     """For a race or an unwritten value. None if it has not been tried."""
+    remedies: tuple[Trail, ...] = ()
+    """The places at which the fix belongs, where those are not the ends."""
 
     @property
     def rule(self) -> str:

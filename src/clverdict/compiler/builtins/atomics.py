@@ -12,6 +12,7 @@ from clverdict.compiler.emit.emitter import Emitter
 from clverdict.compiler.emit.operations import OPERATIONS
 from clverdict.compiler.emit.values import Shadowed
 from clverdict.compiler.ir import types as t
+from clverdict.compiler.ir.guesses import GUESS
 from clverdict.compiler.ir.model import Call, Constant
 from clverdict.compiler.ir.provenance import Touch
 from clverdict.compiler.prelude import (
@@ -82,6 +83,18 @@ def _combine(e: Emitter, operation: str, old: Shadowed, operand: Shadowed) -> Sh
     return e.operate({"inc": "add", "dec": "sub"}.get(operation, operation), old, operand)
 
 
+def _stated(order: Register) -> int:
+    return SEQ_CST if order.constant is None else int(order.constant)
+
+
+def _note_roles(e: Emitter, ordering: Register, writes: bool) -> None:
+    """Sites from which `launch/handover.py` tells which fence a race lacks."""
+    if writes:
+        e.known_site("signal", numbers=[_stated(ordering)])
+    if e.is_used(e.op):
+        e.known_site("test", numbers=[_stated(ordering)])
+
+
 def _atomic(operation: str, legacy: bool) -> Special:
     count = OPERANDS.get(operation, 1)
     compares = count == 2
@@ -120,7 +133,13 @@ def _atomic(operation: str, legacy: bool) -> Special:
         if operation in COMMUTING and e.callee.pointee(0).is_float:  # sums round, and either zero may be the least
             combining = IN_ORDER
         reads, changes = operation not in ("store", "flag_clear"), None if operation == "load" else update
-        old = e.atomic(pointer, Atomic(kind, reads, changes, ordering, scope, combining, operation))
+        is_guess = e.callee.name == GUESS
+        e.plan.guesses |= is_guess
+        old = e.atomic(
+            pointer, Atomic(kind, reads, changes, ordering, scope, combining, GUESS if is_guess else operation)
+        )
+        if e.notes and in_global and not is_guess:
+            _note_roles(e, ordering, bool(changes))
         if operation == "flag_test_and_set":
             return e.compare("ne", old, e.constant(kind, 0))
         if not compares or legacy:
@@ -157,6 +176,8 @@ def _fence(e: Emitter, flags: Shadowed, *settings: Shadowed) -> None:
         given: list[Register | int] = [each.value for each in settings]
         given = given or [LEGACY_FENCES[e.callee.name], DEVICE_SCOPE]
         e.b.call(order.fence, e.core, flags.value, *given)
+        ordering = _stated(settings[0].value) if settings else LEGACY_FENCES[e.callee.name]
+        e.known_site("fence", numbers=[ordering, -1 if flags.value.constant is None else int(flags.value.constant)])
 
 
 _INITIALISE = Special(
@@ -166,6 +187,8 @@ _INITIALISE = Special(
 
 
 def find(name: str) -> Builtin | None:
+    if name == GUESS:
+        return _atomic("load", legacy=True)
     if name in LEGACY_FENCES or name == "atomic_work_item_fence":
         return Special(_fence)
     if found := re.fullmatch(r"atom(?:ic)?_(add|sub|inc|dec|min|max|and|or|xor|xchg|cmpxchg)", name):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from clverdict.compiler.ir.exclusion import add_exclusion_checks
 from clverdict.compiler.ir.flatten import Flattener
+from clverdict.compiler.ir.guesses import make_guesses_atomic
 from clverdict.compiler.ir.images import bind_images
 from clverdict.compiler.ir.inlining import staying
 from clverdict.compiler.ir.loops import add_loop_checks
@@ -42,6 +43,7 @@ def _needs_its_callers(routine: Routine, provenance: Provenance) -> bool:
 
 def _add_checks(function: Function, built_ins: BuiltIns, variant: Variant) -> Provenance:
     aliases = variant.aliases
+    make_guesses_atomic(function, built_ins.touches)
     if function.exclusions:
         add_exclusion_checks(function, Provenance(function, built_ins.touches, aliases))
         promote(function)

@@ -34,6 +34,8 @@ class Why(Enum):
     UNCHECKED_PROMISE = auto()
     CONSTRUCTORS = auto()
     ENQUEUES = auto()
+    # It is a race by the letter of the specification, which the reference lets pass.
+    RACING_GUESS = auto()
     # It is valid, but a driver need not build it.
     VENDOR_OPTION = auto()
     OPTION_NOT_OFFERED = auto()
@@ -76,7 +78,7 @@ class Concern(Struct, frozen=True):
     @property
     def may_differ(self) -> bool:
         """Whether a driver's results may differ from ours."""
-        return self.why in _OPEN | _UNDEFINED | _OTHER_CODE
+        return self.why in _OPEN | _UNDEFINED | _OTHER_CODE | {Why.RACING_GUESS}
 
     @property
     def may_refuse(self) -> bool:

@@ -67,10 +67,12 @@ class Forbidden(MemoryAccess, frozen=True):
 
 WIDEST_STEP = 64
 """Work-items that some GPU runs in step."""
+Side = Literal["release", "acquire"]
+SIDES: tuple[Side, ...] = get_args(Side)
 
 
 class Race(MemoryAccess, frozen=True):
-    """The ends are this access and the other."""
+    """The ends are this access and the other. The remedies are the atomics of the sides in `unfenced`."""
 
     RULE = "data-race"
     other: Item
@@ -82,6 +84,8 @@ class Race(MemoryAccess, frozen=True):
     """The two ends always lie in one aligned run of so many work-items, where lock step would order them. Else 0."""
     folded: int = 0
     """The kernel has been run in step, and so many other errors were gone too."""
+    unfenced: tuple[Side, ...] = ()
+    """Atomics lie between the two ends, and would order them but for these fences."""
 
 
 class InStep(Facts, frozen=True):

@@ -63,7 +63,8 @@ RULES = {
         "image fence even to read its own write. Only wait_group_events completes an asynchronous copy, and it "
         "orders nothing else. OpenCL 1.x atomics and fences count as device-wide; "
         "C11 atomics follow their order and scope. Two writes of the same value are a warning, and so is a plain "
-        "read of a word that is otherwise only compare-exchanged. Three or more errors that are gone once neighbouring "
+        "read of a word that is otherwise only compare-exchanged. That read is no finding where it is only the guess "
+        "with which a compare-exchange loop begins. Three or more errors that are gone once neighbouring "
         "work-items run in lock step are reported as one race.",
         excuses=True,
     ),

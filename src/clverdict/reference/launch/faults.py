@@ -13,9 +13,10 @@ from clverdict.findings.facts.language import DifferentIterations, UnwrittenStor
 from clverdict.reference.blame import name_of
 from clverdict.reference.launch import breaches, family, language, pipes
 from clverdict.reference.launch.code import Sites
+from clverdict.reference.launch.handover import Unfenced, unfenced
 from clverdict.reference.launch.places import finding_at, trail_of
 from clverdict.reference.launch.prepared import Prepared
-from clverdict.reference.launch.reading import KINDS, Reading
+from clverdict.reference.launch.reading import Reading, kind_of
 from clverdict.reference.registry import Objects
 from clverdict.reference.schedule import Command, Received
 
@@ -87,17 +88,23 @@ class _Reading(Reading):
         fence: k.Fence = "local" if self.entry.memory.space == t.LOCAL else "global"
         if self.entry.mem and self.entry.mem.image:
             fence = "image"
+        is_plain = "atomic" not in (self.site.what, other.what)
+        may_hand_over = is_plain and group != fault.group and fault.site != fault.other_site
+        atomics = unfenced(self.prepared.plan.sites, fault.other_site, fault.site) if may_hand_over else Unfenced()
         facts = k.Race(
             *self.access(),
             other=self.item(group, fault.other_item),
-            other_kind=KINDS.get(other.what, "access"),
+            other_kind=kind_of(other),
             missing_fence=fence if group == fault.group else None,
             same_value=fault.rule == layout.SAME_VALUE_RACE,
             in_step=self._width_that_orders(),
+            unfenced=tuple(side for side, atomic in zip(k.SIDES, atomics, strict=True) if atomic),
         )
         kinds = {(site.what, site.name in ("cmpxchg", "compare_exchange")) for site in (self.site, other)}
         benign = facts.same_value or kinds == {("read", False), ("atomic", True)}
-        return self.finding(facts, self.at(), self.at(other), severity="warning" if benign else "error")
+        finding = self.finding(facts, self.at(), self.at(other), severity="warning" if benign else "error")
+        finding.remedies = tuple(self.at(atomic) for atomic in atomics if atomic)
+        return finding
 
     def divergence(self) -> Finding:
         fault, sites = self.fault, self.prepared.plan.sites

@@ -2,6 +2,7 @@
 
 from math import prod
 
+from clverdict.compiler.ir.guesses import GUESS
 from clverdict.compiler.plan import Site
 from clverdict.compiler.runtime.layout import Fault
 from clverdict.findings import Facts, Finding, Severity, Trail
@@ -15,12 +16,16 @@ from clverdict.reference.registry import Objects
 KINDS: dict[str, k.Kind] = {"read": "read", "write": "write", "atomic": "atomic"}
 
 
+def kind_of(site: Site) -> k.Kind:
+    return "read" if site.name == GUESS else KINDS.get(site.what, "access")
+
+
 class Reading:
     def __init__(self, objects: Objects, sites: Sites, prepared: Prepared, fault: Fault) -> None:
         self.objects, self.sites, self.prepared, self.fault = objects, sites, prepared, fault
         self.request, self.site = prepared.way.shape, prepared.plan.sites[fault.site]
         self.who = self.item(fault.group, fault.item)
-        self.kind = KINDS.get(self.site.what, "access")
+        self.kind = kind_of(self.site)
 
     @property
     def entry(self) -> Entry:

@@ -17,7 +17,7 @@ def worded(finding: Finding) -> WordedFinding:
     labels = [*said.labels, *[""] * len(finding.ends)]
     places = [
         _place("called from here" if depth else label, site)
-        for trail, label in zip(finding.ends, labels, strict=False)
+        for trail, label in zip((*finding.ends, *finding.remedies), labels, strict=False)
         for depth, site in enumerate(trail)
     ]
     places += [_place(f"command {number}" if number else "the access", site) for number, site in finding.callers]

@@ -3,13 +3,19 @@
 from clverdict.api.constants import Channel
 from clverdict.findings import Finding
 from clverdict.findings.facts import kernel as k
-from clverdict.findings.rules.rule import in_spirv
+from clverdict.findings.rules.rule import in_c, in_spirv
 from clverdict.report.words.words import Words, command, counted, words
 
 VERBS = {"read": "reads", "write": "writes", "atomic": "atomically accesses", "access": "accesses"}
 USES = {"branch": "branches on", "address": "computes an address from", "printf": "prints", "division": "computes"}
 SIGNS = {"add": "+", "sub": "-", "mul": "*"}
 FENCES = {"local": "CLK_LOCAL_MEM_FENCE", "global": "CLK_GLOBAL_MEM_FENCE", "image": "CLK_IMAGE_MEM_FENCE"}
+UNFENCED = {
+    "release": ("no fence comes before this atomic", "before the atomic that says that the data is ready"),
+    "acquire": ("no fence follows this atomic", "after the atomic that finds the data ready"),
+}
+"""The label of an atomic that lacks a fence, and where that belongs."""
+INTEGER_CHANNELS = {"SIGNED": "i", "UNSIGNED": "ui"}
 
 
 def who(item: k.Item) -> str:
@@ -74,6 +80,29 @@ def _forbidden(facts: k.Forbidden, _: Finding) -> Words:
     return Words(f"{does(facts)} {element(facts)}, but {why}")
 
 
+def _race_fix(facts: k.Race, finding: Finding) -> str:
+    kinds, fence = {facts.kind, facts.other_kind}, facts.missing_fence
+    is_one_place = [end[:1] for end in finding.ends[:1]] == [end[:1] for end in finding.ends[1:2]]
+    if facts.same_value:
+        return "Let only one work-item store it."
+    if facts.unfenced:
+        where = " and ".join(UNFENCED[side][1] for side in facts.unfenced)
+        others = "; other work-items of its group then need barrier(CLK_GLOBAL_MEM_FENCE)" * (
+            "acquire" in facts.unfenced
+        )
+        return f"An atomic alone orders nothing else. Put mem_fence(CLK_GLOBAL_MEM_FENCE) {where}{others}."
+    if kinds == {"atomic"}:
+        return "Give the atomics a scope that includes both work-items."
+    if "atomic" in kinds:
+        apart = f"put barrier({FENCES[fence]}) between the two" if fence else "move it into a launch of its own"
+        return f"Make the plain access atomic too, or {apart}."
+    if is_one_place:
+        return "Several work-items update one element. Use an atomic function, or give each its own element."
+    if fence:
+        return f"Put barrier({FENCES[fence]}) between the two, where all work-items of the group reach it."
+    return "No barrier orders work-groups. Write to another buffer than is read, or use atomics or a second launch."
+
+
 @words.register
 def _race(facts: k.Race, finding: Finding) -> Words:
     theirs = f"{who(facts.other)} {VERBS[facts.other_kind]}"
@@ -84,7 +113,8 @@ def _race(facts: k.Race, finding: Finding) -> Words:
         message += "; both write the same value"
     elif facts.kind == facts.other_kind == "atomic":
         message += ", and the scope of the atomics does not include both"
-    found, width = Words(message, (does(facts), theirs)), facts.in_step
+    labels = (does(facts), theirs, *(UNFENCED[side][0] for side in facts.unfenced))
+    found, width = Words(message, labels, fix=_race_fix(facts, finding)), facts.in_step
     if facts.folded:
         found.message = f"the kernel counts on {width} neighbouring work-items running in lock step: {message}"
         found.details = [f"{counted(facts.folded, 'more error')} had that cause; the rest was checked in step"]
@@ -148,8 +178,19 @@ def _outside_image(facts: k.OutsideImage, _: Finding) -> Words:
 
 @words.register
 def _wrong_channel_type(facts: k.WrongChannelType, _: Finding) -> Words:
-    channel = f"CL_{Channel(facts.channel).name}"
-    return Words(f"{does(facts)} {name(facts.memory)} with a function for another channel type than {channel}")
+    channel, verb = Channel(facts.channel).name, "read" if facts.kind == "read" else "write"
+    sign, size = channel.partition("_")[::2]
+    fix = f"Use {verb}_image{INTEGER_CHANNELS.get(sign, 'f')} for this format"
+    if sign in INTEGER_CHANNELS:
+        real = "CL_FLOAT" if size == "INT32" else f"CL_{sign[0]}NORM_{size}"
+        fix += f". For {verb}_imagef, create the image as {real}."
+    else:
+        fix += ", or create the image as CL_SIGNED_INTn or CL_UNSIGNED_INTn."
+    return Words(
+        f"{does(facts)} {name(facts.memory)} with a function for another channel type than CL_{channel}",
+        fix=fix,
+        spec=in_c(f"Built-in Image {verb.capitalize()} Functions"),
+    )
 
 
 @words.register
