@@ -18,7 +18,7 @@ from clverdict import cache
 from clverdict.api import calls as c
 from clverdict.api.records import HANDLE_DESPITE_ERROR, Ended, Opaque
 from clverdict.drivers import discovery, worker
-from clverdict.drivers.processes import kill_with_descendants
+from clverdict.system.posix.processes import kill_with_descendants
 from clverdict.trace import file
 
 both = pytest.mark.parametrize("job", ["check", "run"])

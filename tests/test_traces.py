@@ -31,6 +31,7 @@ from clverdict.faultlist import model
 from clverdict.jobs.verdicts import judge
 from clverdict.reference.profile import DEVICE_ID, Profile, own_device
 from clverdict.settings import Settings
+from clverdict.system.links import Link
 from clverdict.trace import file, packing
 
 KEPT = Path(__file__).parent / "data/format-1.cltrace"
@@ -269,7 +270,7 @@ def received(sent, staged=b"", block_size=wire.BLOCK_BYTES):
             block.write(wire.STAGE.pack(len(sent), len(staged), *[0] * 7) + staged)
             block.truncate(block_size)
             theirs.sendall(wire.GREETING.pack(1, 0) + sent)
-        return [record for record in wire.Connection(ours, Path(folder)) if record is not None]
+        return [record for record in wire.Connection(Link(ours), Path(folder)) if record is not None]
 
 
 def test_the_wire_loses_nothing_and_refuses_damage(records):

@@ -19,6 +19,9 @@ from typing import TypeVar
 import msgspec
 from xxhash import xxh3_64_digest, xxh3_128, xxh3_128_hexdigest
 
+from clverdict import system
+from clverdict.system import files
+
 T = TypeVar("T")
 LIMIT = 512 << 20
 KEPT_TRACES = 10
@@ -28,8 +31,7 @@ _unkept: set[str] = set()
 
 
 def folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "clverdict")
-    return Path(os.environ.get("CLVERDICT_CACHE") or default)
+    return Path(os.environ.get("CLVERDICT_CACHE") or os.path.join(files.cache_home(os.environ), "clverdict"))
 
 
 @cache
@@ -38,7 +40,7 @@ def _compiler_version() -> str:
     top = os.path.join(os.path.dirname(__file__), "compiler")
     paths = (os.path.join(base, name) for base, _, names in os.walk(top) for name in names if name.endswith(".py"))
     version = xxh3_128()
-    for path in sorted(paths):
+    for path in sorted(paths, key=lambda path: path.split(os.sep)):
         with open(path, "rb", buffering=0) as file:
             version.update(file.read())
     return version.hexdigest()
@@ -57,7 +59,7 @@ def name_of(key: object) -> str:
 
 
 def _path(key: object) -> Path:
-    return folder() / name_of(key)
+    return folder() / name_of((system.NAME, key))  # Wine may share the folder
 
 
 def keep_no_programs() -> None:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clverdict.errors import UserError
+from clverdict.system import files
 
 _NO_RENAME = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)
 """The file may be writable where its folder is not, or be a mount of its own."""
@@ -32,8 +33,7 @@ class Kind(NamedTuple):
 
 
 def _is_stream(path: Path) -> bool:
-    names_a_descriptor = os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
-    return names_a_descriptor or (path.exists() and not path.is_file())
+    return files.is_device(path) or (path.exists() and not path.is_file())
 
 
 def holds_anything(path: Path) -> bool:
@@ -76,14 +76,14 @@ def _filled(file: io.FileIO, content: bytes) -> io.FileIO:
 def _by_rename(path: Path, content: bytes) -> io.FileIO:
     fresh = path.with_name(f".clverdict-{os.urandom(6).hex()}")
     with contextlib.ExitStack() as undo:
-        file = undo.enter_context(io.FileIO(fresh, "xb"))
-        undo.callback(fresh.unlink, missing_ok=True)
-        with contextlib.suppress(OSError):
-            shutil.copymode(path, fresh)
-        _filled(file, content)
+        with io.FileIO(fresh, "xb") as file:  # Windows renames no open file
+            undo.callback(fresh.unlink, missing_ok=True)
+            with contextlib.suppress(OSError):
+                shutil.copymode(path, fresh)
+            _filled(file, content)
         fresh.replace(path)
         undo.pop_all()
-    return file
+    return io.FileIO(path, "ab")
 
 
 def begin(path: Path, content: bytes) -> io.FileIO:

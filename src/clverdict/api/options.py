@@ -1,11 +1,21 @@
 """Build options, as drivers split them."""
 
-import os
+import re
 import shlex
+
+from clverdict.api import paths
+
+_FOLDER = re.compile(rb'(?<!\S)-I\s*(?:"[^"]*"|\S+)|(?<==)(?:"[A-Za-z]:\\[^"]*"|[A-Za-z]:\\\S*)')
+_SEPARATOR = re.compile(rb'\\[^\s"]|[.:]\\')
+
+
+def with_forward_slashes(options: bytes | None) -> bytes:
+    """In the name of a Windows folder, a backslash escapes nothing."""
+    return _FOLDER.sub(lambda one: one[0].replace(b"\\", b"/") if _SEPARATOR.search(one[0]) else one[0], options or b"")
 
 
 def split_options(options: bytes | None) -> list[str]:
     """Raises ValueError for an unclosed quotation mark."""
-    lexer = shlex.shlex(os.fsdecode(options or b""), posix=True)
+    lexer = shlex.shlex(paths.decode(with_forward_slashes(options)), posix=True)
     lexer.whitespace_split, lexer.commenters, lexer.quotes = True, "", '"'
     return list(lexer)

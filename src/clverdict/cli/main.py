@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import gc
 import math
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import NoReturn
 from clverdict import __version__
 from clverdict.cli import process
 from clverdict.errors import UserError
+from clverdict.system import console
 
 DRIVER_HELP = (
     "a number or part of a name from `clverdict drivers`, an .icd file or a library; DRIVER:N is its Nth device"
@@ -213,4 +213,4 @@ def main() -> NoReturn:
     with contextlib.suppress(OSError):  # it has been reported
         sys.stdout.flush()
     sys.stderr.flush()
-    os._exit(status)  # tearing down LLVM takes longer than a small check
+    console.exit_at_once(status)  # tearing down LLVM takes longer than a small check

@@ -2,15 +2,15 @@
 
 import io
 import os
-import signal
 import sys
 import time
 from typing import TYPE_CHECKING
 
+from clverdict.system import console
+
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 ECHO_SECONDS = 0.25
 """Signals this close together are one: `timeout` signals its child, and then the whole group."""
 
@@ -27,7 +27,7 @@ class _Outlet(io.FileIO):
             except BlockingIOError:  # the application shares the stream, and may have changed its mode
                 time.sleep(0.01)
             except OSError as error:
-                if self.fileno() == 1 and not isinstance(error, BrokenPipeError) and not self.isatty():
+                if self.fileno() == 1 and not console.is_broken_pipe(error) and not self.isatty():
                     raise
                 self.is_unread = True
         return memoryview(content).nbytes
@@ -38,9 +38,9 @@ _outlets: dict[int, _Outlet] = {}
 
 def _text_stream(descriptor: int, given: object) -> io.TextIOWrapper:
     _outlets[descriptor] = outlet = _Outlet(descriptor, "wb", closefd=False)
-    encoding = given.encoding if isinstance(given, io.TextIOWrapper) else "utf-8"
-    by_line = descriptor == 2 or outlet.isatty()
-    return io.TextIOWrapper(io.BufferedWriter(outlet), encoding, "backslashreplace", line_buffering=by_line)
+    encoding = console.encoding(given.encoding) if isinstance(given, io.TextIOWrapper) else "utf-8"
+    buffer, by_line = io.BufferedWriter(console.raw_console(descriptor) or outlet), descriptor == 2 or outlet.isatty()
+    return io.TextIOWrapper(buffer, encoding, "backslashreplace", line_buffering=by_line)
 
 
 def guard_streams() -> None:
@@ -69,10 +69,8 @@ _interrupter = _Interrupter()
 
 
 def catch_signals() -> None:
-    """Each becomes a `KeyboardInterrupt`, unless it is ignored, as under `nohup`."""
-    for number in STOP_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _interrupter)
+    """Each becomes a `KeyboardInterrupt`."""
+    console.on_stop(_interrupter)
 
 
 def put_off_signals(seconds: float) -> None:

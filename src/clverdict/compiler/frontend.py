@@ -1,17 +1,15 @@
 """Runs clang on OpenCL C.
 
 A build sees only the files that its `Source` carries: clang gets a virtual file system with nothing else in it.
+A drive is a folder there (`paths.rooted`), so a source of either system builds on both.
 """
 
-import contextlib
 import importlib.util
 import json
 import os
 import plistlib
 import re
-import resource
 import shutil
-import signal
 import subprocess
 import tempfile
 from functools import lru_cache
@@ -20,10 +18,12 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from clverdict.api import paths
 from clverdict.cache import cached
 from clverdict.compiler import Unsupported
 from clverdict.compiler.prelude import Purpose, prelude
 from clverdict.compiler.target import Options, Target, cxx_version_of, language_of
+from clverdict.system import processes
 
 MAIN_FILE = "<stdin>"
 HEADERS = "/<headers>"
@@ -47,6 +47,8 @@ UNDEFINED_BUT_SILENT = ("expansion-to-defined", "embedded-directive", "undefined
 PEDANTIC = re.compile(r"pedantic|gnu|c\d|c\+\+|zero|vari|incompat|int-conv|implicit-int$|pointer-sign|reserved")
 """The warnings that say that a source goes beyond C99."""
 LINE_DIRECTIVE = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*(?:line\b|\d)[^\r\n\\]*", re.M)
+INCLUDE_DIRECTIVE = re.compile(rb'^((?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*["<])([^">\r\n]+)', re.M)
+DRIVE = re.compile(r"(?<=[=\"])[A-Za-z]:/[^\"]*")
 _running: "dict[subprocess.Popen[bytes], Path]" = {}
 
 
@@ -64,12 +66,12 @@ class Source(Struct, frozen=True):
     @property
     def texts(self) -> list[bytes]:
         """All that the compiler may read: the source, its files, and the macros of its options."""
-        return [self.text, *(text for _, text in self.files), *map(os.fsencode, self.options.macros)]
+        return [self.text, *(text for _, text in self.files), *map(paths.encode, self.options.macros)]
 
     def text_of(self, file: str) -> str:
         """An empty name stands for the source itself."""
-        files = {os.path.normpath(os.path.join("/", path)): text for path, text in self.files}
-        return (files.get(os.path.normpath(file), b"") if file else self.text).decode("utf-8-sig", errors="replace")
+        files = {paths.same_file(path): text for path, text in self.files}
+        return (files.get(paths.same_file(file), b"") if file else self.text).decode("utf-8-sig", errors="replace")
 
     def line_of(self, file: str, line: int) -> str:
         return "".join(re.split(r"\r\n|\n|\r", self.text_of(file))[max(line - 1, 0) : line])
@@ -104,33 +106,32 @@ def _standard(options: Options, target: Target) -> list[str]:
     return ["-x", "clcpp", f"-cl-std=CLC++{'1.0' if cxx_version_of(options, target) == 100 else '2021'}", *optional]
 
 
+def _folders(source: Source) -> list[str]:
+    return [paths.join(source.directory, folder) for folder in (*source.options.folders, "")]
+
+
 def _clang(
-    source: Source, target: Target, scratch: Path, action: list[str], purpose: Purpose
+    source: Source, target: Target, scratch: Path, folders: list[str], action: list[str], purpose: Purpose
 ) -> "subprocess.CompletedProcess[bytes]":
     options = source.options
     language = language_of(options, target)
     spec = importlib.util.find_spec("ziglang")
     if not spec or not spec.origin:
         raise ModuleNotFoundError("ziglang", name="ziglang")
-    Path(scratch, "prelude.h").write_text(prelude(target, options, purpose, source.texts))
+    Path(scratch, "prelude.h").write_text(
+        prelude(target, options, purpose, source.texts), encoding="utf-8", newline="\n"
+    )
     features = [name for name in target.features if language >= 300]
     extensions = [
         name
         for name in target.extensions
         if name != "cl_khr_3d_image_writes" or language < 300 or "__opencl_c_3d_image_writes" in features
     ]
-    directory = os.path.join("/", source.directory)  # a bare -I would swallow the next argument
-    folders = [HEADERS, *(os.path.join(directory, folder) for folder in options.folders), directory]
-    command = [
-        *(
-            str(Path(spec.origin).with_name("zig")),
-            "clang",
-            "-cc1",
-            *_standard(options, target),
-            "-fdeclare-opencl-builtins",
-        ),
+    arguments = [
+        *_standard(options, target),
+        "-fdeclare-opencl-builtins",
         *("-triple", f"spir{'64' if target.address_bits == 64 else ''}-unknown-unknown", "-nostdsysteminc"),
-        *("-nobuiltininc", "-ferror-limit", "20"),
+        *("-nobuiltininc", "-ferror-limit", "20", "-fdebug-compilation-dir=."),
         "-cl-ext=-all,+__cl_clang_variadic_functions" + "".join(f",+{name}" for name in (*extensions, *features)),
         *(["-fblocks"] if "__opencl_c_device_enqueue" in features and not options.cxx else []),
         *(f"-Wno-error={name}" for name in LENIENT),
@@ -145,36 +146,36 @@ def _clang(
     ]
     # Findings count lines as the program passed them, so #line must not renumber them.
     text = source.text if b"__LINE__" in source.text else LINE_DIRECTIVE.sub(b"", source.text)
-    return _run(command, text, scratch, PROCESSOR_SECONDS * (1 + (sum(map(len, source.texts)) >> 20)))
+    zig = Path(spec.origin).with_name("zig")
+    return _run(zig, arguments, text, scratch, PROCESSOR_SECONDS * (1 + (sum(map(len, source.texts)) >> 20)))
 
 
-def _run(command: list[str], text: bytes, scratch: Path, seconds: int) -> "subprocess.CompletedProcess[bytes]":
+def _run(
+    zig: Path, arguments: list[str], text: bytes, scratch: Path, seconds: int
+) -> "subprocess.CompletedProcess[bytes]":
     """clang reads its input first, so the limits hold before it meets any source. Its files stay in `scratch`."""
-    if any("\0" in word for word in command) or sum(len(os.fsencode(word)) for word in command) > OPTIONS_LIMIT:
+    words = list(map(paths.encode, arguments))
+    if any(b"\0" in word for word in words) or sum(map(len, words)) > OPTIONS_LIMIT:
         raise Unsupported(
             f"the build options hold a NUL byte, or are larger than the limit of {OPTIONS_LIMIT >> 10} KiB"
         )
-    pipe, environment = subprocess.PIPE, {"TMPDIR": str(scratch)}
+    # They go in a file, since a command line on Windows is short.
+    Path(scratch, "arguments").write_bytes(b" ".join(b'"%s"' % re.sub(rb'["\\]', rb"\\\g<0>", one) for one in words))
+    command, pipe = [str(zig), "clang", "-cc1", "@arguments"], subprocess.PIPE
+    environment = dict.fromkeys(("TMPDIR", "TMP"), str(scratch)) | {"SYSTEMROOT": os.environ.get("SYSTEMROOT", "")}
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, cwd=scratch, env=environment) as clang:
         _running[clang] = scratch
         try:
-            for kind, limit in (
-                (resource.RLIMIT_DATA, MEMORY_LIMIT),
-                (resource.RLIMIT_CPU, seconds),
-                (resource.RLIMIT_CORE, 0),
-            ):
-                with contextlib.suppress(OSError):  # it has ended, or the inherited limit is lower
-                    if not 0 <= resource.getrlimit(kind)[0] <= limit:
-                        # Only a soft limit on time ends in a signal of its own.
-                        resource.prlimit(clang.pid, kind, (limit, limit + (kind == resource.RLIMIT_CPU)))
-            output, log = clang.communicate(text, SECONDS)
+            with processes.confined(clang.pid, MEMORY_LIMIT, seconds):
+                output, log = clang.communicate(text, SECONDS)
         except subprocess.TimeoutExpired:
             raise Unsupported(f"the source takes more than {SECONDS} s to compile") from None
         finally:
             clang.kill()
             del _running[clang]
-    if clang.returncode == -signal.SIGXCPU:
+    if clang.returncode in processes.OUT_OF_TIME:
         raise Unsupported(f"the source takes more than {seconds} s to compile")
+    output, log = (one.replace(os.linesep.encode(), b"\n") for one in (output, log))
     return subprocess.CompletedProcess(command, clang.returncode, output, log)
 
 
@@ -182,6 +183,7 @@ def abandon_builds() -> None:
     """For a process that is about to exit while other threads still wait for clang."""
     for clang, scratch in list(_running.items()):
         clang.kill()
+        clang.wait()  # until then Windows keeps its folder
         shutil.rmtree(scratch, ignore_errors=True)
 
 
@@ -194,7 +196,7 @@ def _diagnostics(log: Path) -> list[Diagnostic]:
     for entry in plistlib.loads(f"<plist>{text}</plist>".encode(), fmt=plistlib.FMT_XML)["diagnostics"]:
         file = entry.get("filename", MAIN_FILE)
         if entry["level"] != "note":
-            place = ("" if file == MAIN_FILE else file, entry.get("line", 0), entry.get("column", 0))
+            place = ("" if file == MAIN_FILE else paths.unrooted(file), entry.get("line", 0), entry.get("column", 0))
             is_error = entry["level"] in ("error", "fatal error")
             found.append(Diagnostic(is_error, entry.get("WarningOption", ""), entry.get("message", ""), *place))
         elif found and file == PRELUDE:
@@ -202,26 +204,49 @@ def _diagnostics(log: Path) -> list[Diagnostic]:
     return found
 
 
+def _rooted(source: Source) -> Source:
+    """A source from Windows, with the paths in its includes and macros as the virtual file system has them."""
+
+    def moved(path: str) -> str:
+        return paths.rooted(path) if paths.is_windows(path) else path.replace("\\", "/")
+
+    def includes(text: bytes) -> bytes:
+        return INCLUDE_DIRECTIVE.sub(lambda found: found[1] + paths.encode(moved(paths.decode(found[2]))), text)
+
+    def in_macro(found: re.Match[str]) -> str:
+        is_included = any(paths.same_file(path).startswith(paths.same_file(found[0])) for path, _ in source.files)
+        return moved(found[0]) + "/" * found[0].endswith("/") if is_included else found[0]
+
+    options = replace(source.options, macros=tuple(DRIVE.sub(in_macro, macro) for macro in source.options.macros))
+    files = tuple((path, includes(text)) for path, text in source.files)
+    return Source(includes(source.text), options, source.directory, files)
+
+
 def _sealed(source: Source, target: Target, action: list[str], purpose: Purpose = "compile") -> Output:
     if len(source.text) > SOURCE_LIMIT:
         raise Unsupported(f"the source is larger than the limit of {SOURCE_LIMIT >> 20} MiB")
+    if is_windows := paths.is_windows(source.directory):
+        source = _rooted(source)
     with tempfile.TemporaryDirectory(prefix="clverdict-") as name:
         scratch = Path(name)
         visible = {}
         for index, (path, content) in enumerate(source.files):
-            visible[os.path.normpath(os.path.join("/", path))] = copy = scratch / str(index)
+            visible[paths.rooted(path)] = copy = scratch / str(index)
             copy.write_bytes(content)
         visible[PRELUDE] = scratch / "prelude.h"
         roots = [{"name": path, "type": "file", "external-contents": str(real)} for path, real in visible.items()]
         overlay = {"version": 0, "use-external-names": False, "redirecting-with": "redirect-only", "roots": roots}
-        Path(scratch, "files").write_bytes(os.fsencode(json.dumps(overlay, ensure_ascii=False)))
+        overlay["case-sensitive"] = not is_windows
+        Path(scratch, "files").write_bytes(paths.encode(json.dumps(overlay, ensure_ascii=False)))
         files = ["-ivfsoverlay", str(scratch / "files"), "-diagnostic-log-file", str(scratch / "diagnostics")]
-        done = _clang(source, target, scratch, [*files, *action], purpose)
+        folders = [HEADERS, *map(paths.rooted, _folders(source)), "/"]  # on Windows `/a` is no absolute path
+        done = _clang(source, target, scratch, folders, [*files, *action], purpose)
         if done.returncode not in (0, 1):
             limit = MEMORY_LIMIT >> 20
             raise Unsupported(f"the reference's compiler crashes on this source, or needs over {limit:,} MiB")
         diagnostics = _diagnostics(scratch / "diagnostics")
     log = done.stderr.decode(errors="replace").replace(PRELUDE, "prelude.h").replace(MAIN_FILE, "<source>")
+    log = re.sub(r"(?<!\S)/\w+\$/", lambda found: paths.unrooted(found[0]), log)
     return Output(None if done.returncode else done.stdout.decode(errors="replace"), log, diagnostics)
 
 
@@ -261,6 +286,6 @@ def beyond_the_standard(source: Source, target: Target) -> Diagnostic | None:
 def included_files(source: Source, target: Target) -> list[str]:
     """The files of this machine that the source includes. Only for a program that the user is running."""
     with tempfile.TemporaryDirectory(prefix="clverdict-") as name:
-        done = _clang(source, target, Path(name), ["-Eonly", "-H", "-w"], "compile")
-    lines = (line.lstrip(b".")[1:] for line in done.stderr.splitlines() if re.match(rb"\.+ /", line))
-    return [os.path.normpath(path) for path in map(os.fsdecode, lines) if not path.startswith(name)]
+        done = _clang(source, target, Path(name), _folders(source), ["-Eonly", "-H", "-w"], "compile")
+    named = (paths.join(source.directory, paths.decode(one)) for one in re.findall(rb"(?m)^\.+ (.+)", done.stderr))
+    return [path for path in named if not path.startswith(paths.join(name))]

@@ -13,6 +13,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from msgspec.structs import replace
 
+from clverdict.api import paths
 from clverdict.cache import cached
 from clverdict.compiler import frontend
 from clverdict.compiler.frontend import CONSTRUCTOR, KERNEL_BODY, Diagnostic, Source
@@ -112,7 +113,7 @@ class _Text:
         for line, file, piece in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
             if file != frontend.PRELUDE:
                 self._starts.append(length)
-                self._origins.append(("" if file == frontend.MAIN_FILE else file, int(line)))
+                self._origins.append(("" if file == frontend.MAIN_FILE else paths.unrooted(file), int(line)))
                 pieces.append(LITERAL.sub('""', piece))
                 length += len(pieces[-1])
         self.text = "".join(pieces)

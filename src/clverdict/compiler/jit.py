@@ -7,6 +7,7 @@ import ctypes
 import importlib
 import shutil
 import threading
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 from types import FunctionType
@@ -15,10 +16,14 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from clverdict import cache as disk
+from clverdict import system
 from clverdict.compiler import Unsupported, symbols
 from clverdict.compiler.subset import Library, symbol
+from clverdict.system import memory
 
 LEAST_PROCESSOR = "x86-64-v3", ""
+TRIPLES = {"linux": "x86_64-unknown-linux-gnu", "windows": "x86_64-pc-windows-msvc-elf"}
+"""Each system's own calling convention and stack probes, and one format of object files."""
 PREBUILT = Path(__file__).parent / "runtime" / "prebuilt"
 _lock = threading.RLock()
 _loaded: dict[str, "Code"] = {}
@@ -28,7 +33,6 @@ _loaded: dict[str, "Code"] = {}
 def _initialise() -> None:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    ctypes.CDLL("libm.so.6", ctypes.RTLD_GLOBAL)
 
 
 @cache
@@ -39,10 +43,10 @@ def processor() -> tuple[str, str]:
     return llvm.get_host_cpu_name(), features.flatten()
 
 
-def _machine(level: int, is_portable: bool = False) -> Any:
+def _machine(level: int, is_portable: bool = False, on: str = system.NAME) -> Any:
     _initialise()
     name, features = LEAST_PROCESSOR if is_portable else processor()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
+    target = llvm.Target.from_triple(TRIPLES[on])
     return target.create_target_machine(
         cpu=name, features=features, opt=level, reloc="static", codemodel="large", jit=True
     )
@@ -80,6 +84,14 @@ def simplified(text: str) -> str:
         return str(module)
 
 
+def _is_known(name: str) -> bool:
+    """The C library comes first, since a process may have several. LLVM may call helpers of its own, and would link a
+    missing one as address 0."""
+    if function := getattr(memory.c_library(), name, None):
+        llvm.add_symbol(name, ctypes.cast(function, ctypes.c_void_p).value)
+    return bool(llvm.address_of_symbol(name))
+
+
 class Code:
     """Loaded machine code. It lives as long as this object."""
 
@@ -88,8 +100,7 @@ class Code:
             for name in imports:
                 runtime(name)
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(0))
-            # LLVM may call helpers of its own, and would link a missing one as address 0.
-            if missing := [name for name in symbols.undefined(code) if not llvm.address_of_symbol(name)]:
+            if missing := [name for name in symbols.undefined(code) if not _is_known(name)]:
                 raise Unsupported(f"its machine code needs {missing[0]}, which this process lacks")
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
@@ -104,29 +115,30 @@ def _functions(name: str) -> list[FunctionType]:
     return [value for value in values if isinstance(value, FunctionType) and value.__module__ == name]
 
 
-def _compile_runtime(name: str) -> bytes:
+def _compile_runtime(name: str, on: str = system.NAME) -> bytes:
     library = Library(lambda _: True, exported=frozenset(functions := _functions(name)))
     for function in functions:
         library.use(function)
-    machine = _machine(2, is_portable=True)
+    machine = _machine(2, is_portable=True, on=on)
     return bytes(machine.emit_object(_optimised("\n".join(library.text.values()), machine, 2, False, vectorises=True)))
 
 
-def prebuild() -> None:
+def prebuild(systems: Collection[str] = (system.NAME,)) -> None:
     """Compiles the runtime ahead of time, for the wheel. A checkout that has changed since compiles it when needed."""
     from clverdict.compiler.kernel import SHARED
 
     shutil.rmtree(PREBUILT, ignore_errors=True)
     PREBUILT.mkdir()
     for name in (f"{__package__}.runtime.{module}" for module in sorted({*SHARED, "cores", "seats"})):
-        (PREBUILT / disk.name_of(("runtime", name))).write_bytes(_compile_runtime(name))
+        for on in systems:
+            (PREBUILT / disk.name_of(("runtime", name, on))).write_bytes(_compile_runtime(name, on))
 
 
 def runtime(name: str) -> Code:
     """One module of the runtime, compiled for the full tier, with its functions known to later code."""
     with _lock:
         if name not in _loaded:
-            key = "runtime", name
+            key = "runtime", name, system.NAME
             if (path := PREBUILT / disk.name_of(key)).exists():
                 machine_code = path.read_bytes()
             else:

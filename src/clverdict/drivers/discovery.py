@@ -9,9 +9,10 @@ from typing import NamedTuple
 from clverdict.api.parameters import Record
 from clverdict.api.records import Device, Ended
 from clverdict.drivers import worker
-from clverdict.drivers.installed import installed, libraries, named_by_path
+from clverdict.drivers.installed import libraries, named_by_path
 from clverdict.drivers.worker import Library
 from clverdict.errors import UserError
+from clverdict.system import registered
 from clverdict.trace import devices
 
 
@@ -71,7 +72,7 @@ def find(wanted: str) -> Driver:
         if name.isdigit():
             matches = choices[int(name) : int(name) + 1]
         else:
-            origins = {entry.library: Path(entry.origin).name for entry in installed()}
+            origins = {entry.library: Path(entry.origin).name for entry in registered.drivers()}
             matches = [
                 one
                 for one in choices

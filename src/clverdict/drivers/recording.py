@@ -1,9 +1,6 @@
 """Turns what the shim sends into the records of a trace."""
 
-import contextlib
 import os
-import platform
-import signal
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -19,18 +16,13 @@ from clverdict.drivers.binaries import Binaries, Store
 from clverdict.drivers.includes import IncludeCollector, Preprocessor
 from clverdict.drivers.session import Session
 from clverdict.drivers.wire import Connection
+from clverdict.system import machine, processes
 from clverdict.trace.file import Writer
 
 
 @cache
 def this_machine() -> Machine:
-    models = (line for line in Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("model name"))
-    try:
-        system = platform.freedesktop_os_release()["PRETTY_NAME"]
-    except OSError:
-        system = "Linux"
-    processor = next(models, ": unknown").split(":", 1)[1].strip()
-    return Machine(f"{system}, Linux {platform.release()}, {platform.machine()}", processor, __version__)
+    return Machine(machine.system_name(), machine.processor_name(), __version__)
 
 
 def bypasses(process: Process) -> list[Opaque]:
@@ -110,8 +102,7 @@ class Recorder:
                 quiet_since = quiet_since or time.monotonic()
                 if not self.stalled and not on_quiet(seconds := time.monotonic() - quiet_since):
                     self.stalled = seconds or 1e-3
-                    with contextlib.suppress(ProcessLookupError):
-                        os.kill(connection.pid, signal.SIGKILL)
+                    processes.kill([connection.pid])
         finally:
             while self._held:
                 self._emit(self._held.popleft())
@@ -139,11 +130,11 @@ def record(
     yet in the file, and the seconds since progress; it answers whether to go on waiting.
     """
     writer, store = Writer(path), Store()
-    processes: dict[int, tuple[int, Recorder]] = {}
+    served: dict[int, tuple[int, Recorder]] = {}
 
     def serve(index: int, connection: Connection) -> None:
         recorder = Recorder(lambda record: writer.add(index, record), preprocessor, Binaries(store, connection.pid))
-        processes[index] = connection.pid, recorder
+        served[index] = connection.pid, recorder
 
         def on_quiet(seconds: float) -> bool:
             writer.flush()
@@ -156,9 +147,9 @@ def record(
         with Session(serve, libraries, store.mark, as_gpu) as session:
             status, lost = session.run(command, seconds)
         if status is not None:
-            own = [index for index, (pid, _) in processes.items() if session.child and pid == session.child.pid]
-            last = max(own or processes, default=None)  # after an exec, only the last program has the process's status
-            for index, (_, recorder) in processes.items():
+            own = [index for index, (pid, _) in served.items() if session.child and pid == session.child.pid]
+            last = max(own or served, default=None)  # after an exec, only the last program has the process's status
+            for index, (_, recorder) in served.items():
                 writer.add(index, Ended(status if index == last else None, recorder.stalled))
             for index, reason in enumerate(lost, session.served):
                 for one in (Process(64), reason, Ended(None)):

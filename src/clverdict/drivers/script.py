@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from clverdict.api import calls as c
+from clverdict.api import paths
 from clverdict.api.constants import (
     BUFFER_HINTS,
     COMPLETE,
@@ -23,8 +24,11 @@ from clverdict.api.constants import (
 )
 from clverdict.api.effects import blocks, effects, makes_device_queue
 from clverdict.api.extensions import Effect, effect_of
+from clverdict.api.options import with_forward_slashes
 from clverdict.api.parameters import FIRST_DEVICE_ID, Data, Record
 from clverdict.api.records import HANDLE_DESPITE_ERROR, Includes, LeftRunning, Observed, PassedOn, Returned, SvmWritten
+from clverdict.errors import UserError
+from clverdict.system import files
 from clverdict.trace import Stream
 from clverdict.trace.legacy import modern
 
@@ -170,30 +174,36 @@ class Script:
     def _with_files(self, options: bytes | None) -> bytes | None:
         """Writes the included files under our folder, which is the worker's directory, and points the options there.
 
-        The paths that we add hold no space, since drivers differ on quoting, and are new, since drivers cache builds.
+        The paths that we add avoid spaces, since drivers differ on quoting, and are new, since drivers cache builds.
         """
         includes = self._includes
         if not includes.files:
             return options
-        base = Path(tempfile.mkdtemp(dir=self._folder))
+        base, directory = Path(tempfile.mkdtemp(dir=self._folder)), paths.decode(includes.directory)
 
-        def placed(path: bytes) -> Path:
-            return base / "root" / os.fsdecode(os.path.normpath(b"/" + path).lstrip(b"/"))
+        def placed(path: str) -> Path:
+            place = Path(os.path.abspath(base / "root" / paths.rooted(path)[1:]))
+            if not place.is_relative_to(base / "root"):  # Windows reads more into a name than Linux does
+                raise UserError(f"the trace includes {path}, which cannot be a file's name on this system")
+            return place
 
         for path, data in includes.files.items():
-            placed(path).parent.mkdir(parents=True, exist_ok=True)
-            placed(path).write_bytes(data.content or b"")
-        placed(includes.directory).mkdir(parents=True, exist_ok=True)
-        (base / "here").symlink_to(placed(includes.directory))
-        root, directory = (os.fsencode(f"/proc/self/cwd/{base.name}/{name}") for name in ("root", "here"))
+            (place := placed(paths.decode(path))).parent.mkdir(parents=True, exist_ok=True)
+            place.write_bytes(data.content or b"")
+        placed(directory).mkdir(parents=True, exist_ok=True)
+        root = files.short_name(base / "root", base / "top", self._folder)
+        here = files.short_name(placed(directory), base / "here", self._folder)
 
-        def moved(found: re.Match[bytes]) -> bytes:
-            if found[3].startswith(b"/"):
-                return found[1] + found[2] + root + found[3]
-            return found[1] + found[2] + directory + b"/" + found[3] if found[1] != b"=" else found[0]
+        def moved(found: re.Match[str]) -> str:
+            lead, path = found[1], found[2] or found[3]
+            if paths.is_absolute(path):
+                path = root + paths.rooted(path) + "/" * path.endswith("/")
+            elif lead != "=":
+                path = f"{here}/{path}"
+            return f'{lead}"{path}"' if found[2] or (" " in here and lead != "=") else lead + path
 
-        rewritten = re.sub(rb'((?<!\S)-I\s*|=)("?)([^\s"]+)', moved, options or b"")
-        return rewritten + b" -I " + directory
+        given = paths.decode(with_forward_slashes(options)) + " -I ."
+        return paths.encode(re.sub(r'((?<!\S)-I\s*|=)(?:"([^"]+)"|([^\s"]+))', moved, given))
 
     def _rewrite(self, call: c.Call) -> Iterator[c.Call]:
         match call:

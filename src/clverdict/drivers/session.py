@@ -5,25 +5,22 @@ is started with an environment of its own reaches the installed drivers, and we 
 """
 
 import contextlib
-import os
-import select
-import signal
-import socket
 import subprocess
 import tempfile
 import threading
 import time
-from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import TracebackType
-from typing import IO, NamedTuple, Self
+from typing import IO, NamedTuple, NoReturn, Self
 
 from clverdict.api.records import Opaque
-from clverdict.drivers import processes
-from clverdict.drivers.wire import Connection, peer_of
+from clverdict.drivers.wire import Connection
 from clverdict.errors import UserError
-from clverdict.native import shim_path
+from clverdict.native import LIBRARY, shim_path
+from clverdict.system import processes, shims
+from clverdict.system.common import Member
+from clverdict.system.links import Link, Listener
 
 PARTING_SECONDS = 2
 SAME_SIGNAL_SECONDS = 0.3
@@ -42,43 +39,27 @@ class Ending(NamedTuple):
     """The processes that were not served."""
 
 
-def _may_use_opencl(process: processes.Stat) -> bool:
-    """Commands leave behind daemons, such as a message bus or a key agent, which have nothing to do with us."""
-    return process.session == os.getsid(0) or processes.has_loaded_opencl(process.pid)
-
-
 class Session:
-    """A folder that only the user can enter, with the sockets and the `.icd` files."""
+    """A folder that only the user can enter, through which the shims find us."""
 
     def __init__(self, serve: Serve, libraries: Sequence[str] | None, mark: str = "", as_gpu: bool = False) -> None:
         """With no `libraries`, the shim sends its calls to us instead of a driver. `binaries` explains `mark`."""
         self._serve, self._libraries, self._mark, self._as_gpu = serve, libraries, mark, as_gpu
-        self._folder = tempfile.TemporaryDirectory(prefix="clverdict-")
+        self._folder = tempfile.TemporaryDirectory(prefix="clverdict-", ignore_cleanup_errors=True)
         self.folder = Path(self._folder.name)
         self._pids: dict[threading.Thread, int] = {}
         """Of the processes that are being served."""
         self.served = 0
-        self._later_links: defaultdict[int, deque[socket.socket]] = defaultdict(deque)
         self._failure: BaseException | None = None
         self.child: subprocess.Popen[bytes] | None = None
-        self._began = 0
-        self._listener, self._listener_again = self._listen("socket"), self._listen("again")
-        self._wakes, self._waker = socket.socketpair()
-
-    def _listen(self, name: str) -> socket.socket:
-        listener, directory = socket.socket(socket.AF_UNIX), os.open(self.folder, os.O_PATH)
-        listener.bind(f"/proc/self/fd/{directory}/{name}")  # short, however long the folder's path is
-        os.close(directory)
-        listener.listen()
-        return listener
+        self._family = processes.Family(("CLVERDICT_SESSION", str(self.folder)))
+        self._listener = Listener(self.folder, self._admit)
 
     def environment(self) -> dict[str, str]:
-        for bits in (64, 32):  # a loader skips the one of the other width
-            Path(self.folder, f"clverdict{bits}.icd").write_bytes(bytes(shim_path(bits)) + b"\n")
-        dropped = ("OCL_ICD_FILENAMES", "OPENCL_VENDOR_PATH", "CLVERDICT_DRIVERS", "CLVERDICT_AS_GPU")
-        variables = {name: value for name, value in os.environ.items() if name not in dropped}
+        variables = shims.environment(self.folder, {bits: shim_path(bits) for bits in (64, 32)})
+        for name in ("CLVERDICT_DRIVERS", "CLVERDICT_AS_GPU"):
+            variables.pop(name, None)
         variables |= {
-            "OCL_ICD_VENDORS": f"{self.folder}/",
             "CLVERDICT_SESSION": str(self.folder),
             "CLVERDICT_MARK": self._mark,
             "PYOPENCL_NO_CACHE": "1",  # a cached binary would hide the source
@@ -99,31 +80,19 @@ class Session:
         stdin: int | None = None,
         stderr: IO[bytes] | None = None,
         cwd: Path | None = None,
+        enter: Path | None = None,
     ) -> "subprocess.Popen[bytes]":
         environment = self.environment() | (variables or {})
         try:
-            self.child = subprocess.Popen(
-                command,
-                env=environment,
-                stdin=stdin,
-                stderr=stderr,
-                cwd=cwd,
-                close_fds=False,
-                process_group=None if stdin is None else 0,
-            )
+            self.child = self._family.start(command, environment, stdin, stderr, cwd, enter)
         except OSError as error:
             raise UserError(f"cannot run {command[0]}: {error.strerror}") from None
-        self._began = stat.began if (stat := processes.stat(self.child.pid)) else 0
         threading.Thread(target=self._reap, args=(self.child,), daemon=True).start()
         return self.child
 
-    def _wake(self) -> None:
-        with contextlib.suppress(OSError):  # the session is over, or has wakes enough
-            self._waker.send(b"!", socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
-
     def _reap(self, child: "subprocess.Popen[bytes]") -> None:
         child.wait()
-        self._wake()
+        self._listener.wake()
 
     def _run(self, index: int, connection: Connection) -> None:
         try:
@@ -133,55 +102,39 @@ class Session:
             self._stop_processes()
         finally:
             del self._pids[threading.current_thread()]
-            self._wake()
+            self._listener.wake()
 
-    def _accept(self, seconds: float) -> bool:
-        """Waits that long at most for something to happen. Says whether anything did."""
-        poller = select.poll()
-        for one in (self._listener, self._listener_again, self._wakes):
-            poller.register(one, select.POLLIN)
-        ready = dict(poller.poll(1000 * seconds))
-        if self._wakes.fileno() in ready:
-            self._wakes.recv(4096)
-        if self._listener.fileno() in ready:
-            connection = Connection(self._listener.accept()[0], self.folder)
-            connection.later_links = self._later_links[connection.pid]
-            thread = threading.Thread(target=self._run, args=(self.served, connection), daemon=True)
-            self.served += 1
-            self._pids[thread] = connection.pid
-            thread.start()
-        elif self._listener_again.fileno() in ready:
-            link = self._listener_again.accept()[0]
-            if (pid := peer_of(link)) in self._pids.copy().values():
-                self._later_links[pid].append(link)
-            else:  # we took its stream for ended
-                link.close()
-                (self.folder / "lost").mkdir(exist_ok=True)
-        return bool(ready)
+    def _admit(self, link: Link) -> None:
+        thread = threading.Thread(target=self._run, args=(self.served, Connection(link, self.folder)), daemon=True)
+        self.served += 1
+        self._pids[thread] = link.pid
+        thread.start()
+
+    def serve_for_ever(self) -> NoReturn:
+        """For processes that another one starts, with our `environment`."""
+        while True:
+            self._listener.attend(TICK_SECONDS)
 
     def wait(self, on_tick: Callable[[], None] = lambda: None) -> int:
         """Serves until the command and every process that connected have ended. Returns the command's status."""
         assert self.child
         while True:
             is_busy = self.child.returncode is None or bool(self._pids)
-            if not self._accept(TICK_SECONDS if is_busy else 0) and not is_busy:
+            if not self._listener.attend(TICK_SECONDS if is_busy else 0) and not is_busy:
                 break
             on_tick()
         if self._failure:
             raise self._failure
         return self.child.wait()
 
-    def _members(self) -> list[processes.Stat]:
-        return processes.with_variable("CLVERDICT_SESSION", str(self.folder), self._began)
-
-    def _outlast(self, seconds: float, on_tick: Callable[[], None]) -> list[processes.Stat]:
+    def _outlast(self, seconds: float, on_tick: Callable[[], None]) -> list[Member]:
         """Once the command has ended: serves what it left running. Returns those that sat out `seconds` unserved."""
         idle_since = time.monotonic()
         while True:
-            served, left = self.served, self._members()
-            self._accept(TICK_SECONDS / 4 if left else 0)
+            served, left = self.served, self._family.members()
+            self._listener.attend(TICK_SECONDS / 4 if left else 0)
             self.wait(on_tick)
-            suspects = list(filter(_may_use_opencl, left))
+            suspects = list(filter(self._family.may_use_opencl, left))
             if self.served > served:
                 idle_since = time.monotonic()
             elif not left or time.monotonic() - idle_since >= (seconds if suspects else min(seconds, DAEMON_SECONDS)):
@@ -193,20 +146,23 @@ class Session:
             pids.add(self.child.pid)
         return [pid for pid in pids if not processes.has_ended(pid)]
 
+    def _everyone(self) -> set[int]:
+        return {*self._living(), *(one.pid for one in self._family.members())}
+
     def _end_gently(self) -> None:
         """Lets the application save its own work."""
-        for seconds, number in ((SAME_SIGNAL_SECONDS, signal.SIGTERM), (PARTING_SECONDS, signal.SIGKILL)):
+        for seconds, end in ((SAME_SIGNAL_SECONDS, processes.ask_to_end), (PARTING_SECONDS, processes.kill)):
             deadline = time.monotonic() + seconds
-            while (pids := {*self._living(), *(one.pid for one in self._members())}) and time.monotonic() < deadline:
-                self._accept(TICK_SECONDS / 10)
-            processes.send_signal(pids, number)
+            while (pids := self._everyone()) and time.monotonic() < deadline:
+                self._listener.attend(TICK_SECONDS / 10)
+            end(pids)
 
     def run(self, command: Sequence[str], seconds: float, on_tick: Callable[[], None] = lambda: None) -> Ending:
         """Serves the command and all that it starts. An interrupt ends them, and is no error.
 
         What outlives the command has `seconds` to end or to connect. `on_tick` is called a few times a second.
         """
-        self.start(command)
+        self.start(command, enter=LIBRARY / "enter.exe")
         try:
             status, left = self.wait(on_tick), self._outlast(seconds, on_tick)
         except KeyboardInterrupt:
@@ -222,13 +178,13 @@ class Session:
         return Ending(status, lost)
 
     def _stop_processes(self) -> None:
-        processes.kill_with_descendants(self._living())
+        self._family.stop(self._living())
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        with self._folder, self._listener, self._listener_again, self._wakes, self._waker:
+        with self._folder, contextlib.closing(self._listener), contextlib.closing(self._family):
             self._stop_processes()
             if self.child:
                 self.child.wait()

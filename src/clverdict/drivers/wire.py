@@ -1,15 +1,12 @@
 """One process's connection: the other end of `native/runtime/link.h`.
 
-A stream ends when its program exits or calls exec, and not when its socket closes: the application may have closed
+A stream ends when its program exits or calls exec, and not when its link closes: the application may have closed
 that, and the shim then opens another. A stream that has lost anything ends with an `Opaque` record.
 """
 
 import contextlib
-import fcntl
 import io
 import mmap
-import select
-import socket
 import struct
 import time
 from collections import deque
@@ -22,6 +19,7 @@ import msgspec
 from clverdict.api.parameters import Record
 from clverdict.api.records import BULK_BYTES, BULK_MARK, Opaque, Reply
 from clverdict.errors import UserError
+from clverdict.system.links import Link
 from clverdict.trace.file import MALFORMED, bulk_of, record_decoder
 
 GREETING = struct.Struct("<II")
@@ -30,7 +28,7 @@ LENGTH = struct.Struct("<I")
 BULK = struct.Struct("<II")
 STAGE = struct.Struct("<9Q")
 SENT, STAGED, RECONNECTIONS, LOST, ASKED, SLEEPS, WATCHED, ANSWERED, REPLY_SIZE = range(9)
-"""The words at the start of the shared block. `STAGED` counts the bytes after those `SENT` on sockets."""
+"""The words at the start of the shared block. `STAGED` counts the bytes after those `SENT` on links."""
 STAGE_BYTES, REPLY_BYTES = 1 << 16, 1 << 14
 BLOCK_BYTES = STAGE.size + STAGE_BYTES + REPLY_BYTES
 BUFFER_BYTES, KEPT_BUFFER_BYTES = 1 << 20, 1 << 25
@@ -51,23 +49,16 @@ class _Stage:
     """The block that the process shares with us."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        block = memoryview(mmap.mmap(file.fileno(), BLOCK_BYTES))
+        self.file = file
+        self._view(memoryview(mmap.mmap(file.fileno(), BLOCK_BYTES)))
+
+    def _view(self, block: memoryview) -> None:
         self.words = block[: STAGE.size].cast("Q")
         self.bytes, self.reply = block[STAGE.size : -REPLY_BYTES], block[-REPLY_BYTES:]
 
-    def is_abandoned(self) -> bool:
-        """Whether the process will write no more."""
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return bool(self.words[LOST])
-        return True
-
-
-def peer_of(link: socket.socket) -> int:
-    """The process at the other end."""
-    return int(struct.unpack("3i", link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0])
+    def unmap(self) -> None:
+        """Windows deletes no file that is mapped."""
+        self._view(memoryview(bytearray(BLOCK_BYTES)))
 
 
 def frame(message: Record | Reply) -> bytearray:
@@ -92,22 +83,26 @@ def _ask_for_huge_pages(room: memoryview) -> None:
     """They make filling it several times quicker."""
     import ctypes
 
+    from clverdict.system import memory
+
     start = ctypes.addressof(ctypes.c_char.from_buffer(room))
-    lead = -start % mmap.PAGESIZE
-    ctypes.CDLL(None).madvise(ctypes.c_void_p(start + lead), ctypes.c_size_t(len(room) - lead), mmap.MADV_HUGEPAGE)
+    lead = -start % memory.PAGE
+    memory.expect_use(start + lead, len(room) - lead)
+
+
+def _large_buffer(size: int) -> memoryview:
+    from clverdict.system import memory
+
+    return memory.allocate(size)
 
 
 class Connection:
-    def __init__(self, link: socket.socket, folder: Path) -> None:
-        self._link, self._folder, self.pid = link, folder, peer_of(link)
-        self._poller = select.poll()
-        self._poller.register(link, select.POLLIN)
-        self.later_links: deque[socket.socket] = deque()
-        """The session puts here the sockets that the process opens after the first."""
+    def __init__(self, link: Link, folder: Path) -> None:
+        self._link, self._folder, self.pid = link, folder, link.pid
         self._reconnections = 0
         self._buffer = memoryview(bytearray(BUFFER_BYTES))
         self._start = self._end = 0
-        self._received = self._taken = 0  # of the whole stream: through the socket, and through either way
+        self._received = self._taken = 0  # of the whole stream: through the link, and through either way
         self._stage: _Stage
         self._replies = self._misses = self._skips = 0
         self._died_waiting = False
@@ -117,7 +112,7 @@ class Connection:
     def _send(self, *pieces: bytes | bytearray | memoryview) -> None:
         try:
             for piece in pieces:
-                self._link.sendall(piece)
+                self._link.send(piece)
         except ConnectionError:
             self._died_waiting = True  # reading meets the end next
 
@@ -160,19 +155,15 @@ class Connection:
         if self._start + wanted > len(self._buffer) or self._start == self._end:
             rest = bytes(self._buffer[self._start : self._end])
             if wanted > len(self._buffer) or len(self._buffer) > max(wanted, KEPT_BUFFER_BYTES):
-                self._buffer = memoryview(mmap.mmap(-1, wanted + BUFFER_BYTES, flags=mmap.MAP_PRIVATE))
+                self._buffer = _large_buffer(wanted + BUFFER_BYTES)
             self._buffer[: len(rest)] = rest
             self._start, self._end = 0, len(rest)
 
     def _receive(self) -> int | None:
-        """The count of bytes that arrived: 0 at the socket's end, and None after a quiet spell."""
+        """The count of bytes that arrived: 0 at the link's end, and None after a quiet spell."""
         room, self._stage.words[WATCHED] = self._buffer[self._end :], False
-        if not self._poller.poll(QUIET_MILLISECONDS):
-            return None
-        try:
-            count = self._link.recv_into(room)
-        except ConnectionError:
-            return 0
+        if not (count := self._link.receive(room, QUIET_MILLISECONDS)):
+            return count
         known = min(count, self._taken - self._received)
         if known:
             room[: count - known] = room[known:count]
@@ -186,13 +177,13 @@ class Connection:
         size, start = BULK.unpack_from(self._buffer, self._start)[1], self._start + BULK.size
         have = min(size, self._end - start)
         file = io.BytesIO(bytes(size))  # it lends its bytes to be filled, and then gives them up without a copy
-        with file.getbuffer() as room, contextlib.suppress(ConnectionError):
+        with file.getbuffer() as room:
             if size >= HUGE_BYTES:
                 _ask_for_huge_pages(room)
             room[:have] = self._buffer[start : start + have]
             self._start = start + have
-            while have < size and (count := self._link.recv_into(room[have:], 0, socket.MSG_WAITALL)):
-                have, self._received, self._taken = have + count, self._received + count, self._taken + count
+            count = self._link.fill(room[have:])
+        self._received, self._taken = self._received + count, self._taken + count
         self._bulk.append(file.getvalue())
 
     def _with_bulk(self, record: Record) -> Record:
@@ -202,7 +193,7 @@ class Connection:
         return record
 
     def _take_staged(self) -> int:
-        """Returns how many bytes it has taken. There are none while earlier ones are still in the socket."""
+        """Returns how many bytes it has taken. There are none while earlier ones are still in the link."""
         words = self._stage.words
         sent = words[SENT]
         fresh = self._stage.bytes[self._taken - sent : words[STAGED]] if sent <= self._taken else b""
@@ -216,38 +207,36 @@ class Connection:
         return len(fresh)
 
     def _goes_on(self, stage: _Stage) -> bool:
-        """Once the socket has ended: waits a moment for the next one, or for the end of the process."""
+        """Once the link has ended: waits a moment for the next one, or for the end of the process."""
         for pause in PAUSES:
-            abandoned = stage.is_abandoned()
+            abandoned = not self._link.holds(stage.file) or stage.words[LOST]
             reconnected = stage.words[RECONNECTIONS] > self._reconnections
             if abandoned and not reconnected:
                 return False
-            if reconnected and self.later_links:
-                self._poller.unregister(self._link)
-                self._link.close()
-                self._link = self.later_links.popleft()
-                self._poller.register(self._link, select.POLLIN)
+            if reconnected and self._link.resume():
                 self._reconnections += 1
                 break
             time.sleep(pause)
         return True
 
     def _open_stage(self, closing: contextlib.ExitStack) -> _Stage | None:
-        if len(greeting := self._link.recv(GREETING.size, socket.MSG_WAITALL)) < GREETING.size:
+        if self._link.fill(greeting := memoryview(bytearray(GREETING.size))) < GREETING.size:
             return None
         path = self._folder / f"{GREETING.unpack(greeting)[1]}.block"
         try:
             stage = _Stage(closing.enter_context(path.open("r+b", buffering=0)))
         except (OSError, ValueError):
             raise UserError(f"process {self.pid} made no block of shared memory") from None
-        path.unlink()
+        closing.callback(stage.unmap)
+        with contextlib.suppress(PermissionError):  # on Windows it goes with the folder
+            path.unlink()
         return stage
 
     def __iter__(self) -> Iterator[Record | None]:
         """The process's records, and None whenever it has been quiet for a moment."""
         decode = record_decoder().decode
         with contextlib.ExitStack() as closing:
-            closing.callback(lambda: self._link.close())
+            closing.callback(self._link.close)
             if not (stage := self._open_stage(closing)):
                 return
             self._stage = stage

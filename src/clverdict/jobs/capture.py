@@ -1,11 +1,11 @@
 """`record` and `replay`. They work in the light install."""
 
 import importlib.util
-import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from clverdict import cache, outputs
+from clverdict.api import paths
 from clverdict.api.options import split_options
 from clverdict.api.parameters import Record
 from clverdict.api.records import Device
@@ -25,8 +25,8 @@ def _included(source: bytes, options: bytes, directory: bytes, device: Device | 
     from clverdict.reference.profile import Profile, own_device
 
     try:
-        given = Source(source, parse_options(split_options(options)), os.fsdecode(directory))
-        return map(os.fsencode, included_files(given, Profile(device or own_device(64)).target))
+        given = Source(source, parse_options(split_options(options)), paths.decode(directory))
+        return map(paths.encode, included_files(given, Profile(device or own_device(64)).target))
     except (OptionError, Unsupported):
         return ()  # the build will say so
 

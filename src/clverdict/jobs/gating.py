@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from clverdict.cache import cached
-from clverdict.drivers.installed import installed, named_by_path
+from clverdict.drivers.installed import libraries, named_by_path
 from clverdict.errors import UserError
 from clverdict.faultlist.features import covers
 from clverdict.faultlist.gate import entries
@@ -16,15 +16,15 @@ from clverdict.findings.facts.driver import KnownFault
 from clverdict.findings.facts.gaps import NothingKnown
 from clverdict.report.results import Report, Row
 from clverdict.report.words import worded
+from clverdict.system import machine, registered
 
 VERDICTS: dict[State, Verdict] = {"known bad": "driver-fault", "tested good": "clean", "unknown": "inconclusive"}
-WATCHED = ("/etc/ld.so.cache", "/etc/OpenCL/vendors", "/dev/dri", "/dev/nvidiactl")
 
 
-def _stamp(path: str) -> int:
+def _stamp(path: str) -> tuple[int, int]:
     with contextlib.suppress(OSError):
-        return os.stat(path).st_ctime_ns
-    return 0
+        return (status := os.stat(path)).st_ctime_ns, status.st_mtime_ns
+    return 0, 0
 
 
 def _identities(on: str | None) -> list[tuple[str, Identity]]:
@@ -42,16 +42,9 @@ def _identities(on: str | None) -> list[tuple[str, Identity]]:
             for one in found
         ]
 
-    libraries = [entry.library for entry in installed()] + [named_by_path(on or "") or ""]
-    stamps = [
-        (path, _stamp(path)) for path in (*WATCHED, *libraries, *os.environ.get("LD_LIBRARY_PATH", "").split(":"))
-    ]
-    variables = sorted((name, value) for name, value in os.environb.items() if name not in (b"_", b"OLDPWD", b"SHLVL"))
-    return cached(
-        ("identities", on, stamps, variables, Path("/proc/sys/kernel/random/boot_id").read_text()),
-        list[tuple[str, Identity]],
-        ask,
-    )
+    stamps = [(path, _stamp(path)) for path in (*registered.watched(), *libraries(), named_by_path(on or "") or "")]
+    variables = sorted((name, value) for name, value in os.environ.items() if name not in ("_", "OLDPWD", "SHLVL"))
+    return cached(("identities", on, stamps, variables, machine.boot()), list[tuple[str, Identity]], ask)
 
 
 def _tested(entry: Entry, name: str, who: Identity) -> State:

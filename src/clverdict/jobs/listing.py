@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from clverdict import system
 from clverdict.api.constants import DeviceInfo, DeviceType, PlatformInfo
 from clverdict.api.records import Device
 from clverdict.faultlist.features import feature_of_call
-from clverdict.faultlist.gate import THIS_OS
 from clverdict.faultlist.model import Identity, read
 from clverdict.report.results import WordedFinding
 from clverdict.trace import devices
@@ -17,7 +17,7 @@ def identity_of(device: Device) -> Identity:
     platform, vendor, name, version = (devices.text(device, query) for query in queries)
     is_processor = bool(devices.number(device, DeviceInfo.TYPE) & DeviceType.CPU)
     return Identity(
-        platform, vendor, name, version, THIS_OS, devices.number(device, DeviceInfo.ADDRESS_BITS), is_processor
+        platform, vendor, name, version, system.NAME, devices.number(device, DeviceInfo.ADDRESS_BITS), is_processor
     )
 
 

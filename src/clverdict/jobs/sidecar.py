@@ -15,8 +15,10 @@ from clverdict.errors import UserError
 from clverdict.native import shim_path
 from clverdict.report.results import WordedFinding
 from clverdict.settings import Settings
+from clverdict.system import processes, shims
 
 PLATFORM_NAME = 0x902
+SHIM = shim_path(8 * ctypes.sizeof(ctypes.c_void_p))
 
 
 class Message(msgspec.Struct):
@@ -29,9 +31,7 @@ class Message(msgspec.Struct):
 
 def _catch_up() -> None:
     """The shim posts launches without waiting. A query's answer comes only after all of those have run."""
-    try:
-        shim = ctypes.CDLL(str(shim_path(8 * ctypes.sizeof(ctypes.c_void_p))), os.RTLD_NOLOAD)
-    except OSError:
+    if not (shim := shims.loaded_here(SHIM)):
         return  # this process has not used OpenCL
     pointer, platform, size = ctypes.c_void_p, ctypes.c_void_p(), ctypes.c_size_t()
     if not shim.clIcdGetPlatformIDsKHR(1, ctypes.byref(platform), None):
@@ -44,18 +44,14 @@ def _catch_up() -> None:
 class Sidecar:
     def __init__(self, settings: bytes) -> None:
         (its_input, self._requests), (replies, its_output) = os.pipe(), os.pipe()
-        os.posix_spawn(
-            sys.executable,
-            [sys.executable, "-P", "-m", "clverdict.jobs.sidecar_main", settings.decode()],
-            os.environ,
-            file_actions=[(os.POSIX_SPAWN_DUP2, its_input, 0), (os.POSIX_SPAWN_DUP2, its_output, 1)],
-            setsid=True,  # Ctrl-C is for the caller
-        )
+        command = [sys.executable, "-P", "-m", "clverdict.jobs.sidecar_main", settings.decode()]
+        processes.start_apart(command, its_input, its_output)
         os.close(its_input)
         os.close(its_output)
         self._replies = os.fdopen(replies, "rb", closefd=False)
         self.variables = self._receive().variables
         self.calls = 0
+        shims.load_here(SHIM)
 
     def _receive(self) -> Message:
         line = self._replies.readline()
@@ -69,7 +65,7 @@ class Sidecar:
         _catch_up()
         try:
             os.write(self._requests, b"\n")
-        except BrokenPipeError:
+        except OSError:
             raise UserError("the reference has died") from None
         message = self._receive()
         self.calls = message.calls

@@ -9,7 +9,6 @@ import traceback
 
 import msgspec
 
-from clverdict.drivers.processes import has_ended
 from clverdict.drivers.wire import Connection
 from clverdict.errors import UserError
 from clverdict.findings import Finding
@@ -18,6 +17,8 @@ from clverdict.jobs.check import Checker
 from clverdict.jobs.sidecar import Message
 from clverdict.report.words import worded
 from clverdict.settings import Settings
+from clverdict.system import console
+from clverdict.system.processes import has_ended
 
 DEVICE_CHOICES = ("PYOPENCL_CTX", "PYOPENCL_TEST")
 """They name a device of the user's, and there is only the reference."""
@@ -64,8 +65,7 @@ def main(settings: Settings) -> None:
     with checker.session as session, contextlib.suppress(BrokenPipeError):
         wanted = {name: value for name, value in session.environment().items() if name not in DEVICE_CHOICES}
         changed = (name for name in {*wanted, *os.environ} if wanted.get(name) != os.environ.get(name))
-        session.start(["cat"], stdin=os.pipe()[0])  # a session serves while its command runs; this one ends with us
-        threading.Thread(target=session.wait, daemon=True).start()
+        threading.Thread(target=session.serve_for_ever, daemon=True).start()
         _send(Message(variables={name: wanted.get(name) for name in changed}))
         for _ in sys.stdin.buffer:
             _send(checker.message())
@@ -73,4 +73,4 @@ def main(settings: Settings) -> None:
 
 if __name__ == "__main__":
     main(msgspec.json.decode(sys.argv[1], type=Settings))
-    os._exit(0)
+    console.exit_at_once(0)

@@ -1,7 +1,6 @@
 """What a driver does besides giving data: its statuses, and how its process ends."""
 
-import signal
-
+from clverdict import endings
 from clverdict.api import calls as c
 from clverdict.api import records as r
 from clverdict.api.effects import effects
@@ -15,9 +14,6 @@ from clverdict.judging.playback import Orphan, Playback, Premature, Refused
 from clverdict.reference.blame import blame, name_of
 from clverdict.reference.objects import Kernel, Program
 from clverdict.reference.schedule import Command, Queue
-
-CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT, signal.SIGTRAP, signal.SIGSYS)
-"""The signals that a process brings upon itself. Any other may have come from outside."""
 
 
 class Conduct:
@@ -83,8 +79,8 @@ class Conduct:
         if not ended or not (ended.status or ended.stalled or unfinished):
             return
         call, command = self._last_work()
-        by_signal = ended.status is not None and ended.status < 0
-        crashed = -(ended.status or 0) in CRASHES if by_signal else bool(unfinished)
+        status = ended.status or 0
+        crashed = endings.is_crash(status) if endings.is_abnormal(status) else bool(unfinished)
         hung = bool(ended.stalled) and not p.schedule.open_user_events
         has_fault = any(finding.blame == "program" and finding.severity == "error" for finding in p.findings)
         if call and (crashed or hung) and not has_fault and not self.died_in_snapshot:

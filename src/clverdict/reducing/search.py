@@ -7,7 +7,7 @@ import itertools
 import multiprocessing
 import os
 import re
-import signal
+import signal  # noqa: TID251
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence

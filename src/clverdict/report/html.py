@@ -1,7 +1,6 @@
 """One self-contained page. It has no script, and its policy forbids it to load anything."""
 
 import re
-import shlex
 from base64 import b64encode
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from html import escape
@@ -11,6 +10,7 @@ from clverdict import __version__
 from clverdict.report.origins import PYOPENCL_TRAILER, kernel_places
 from clverdict.report.results import Comparison, Place, Report, Step, Timeline, WordedFinding
 from clverdict.report.text import MEANINGS, covered, printable, source_lines
+from clverdict.system.files import quoted
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 WHOLE_SOURCE = 40
@@ -203,7 +203,7 @@ def _header(report: Report) -> Iterator[str]:
             yield f"<li>{link} {_prose(one.message)}</li>"
         yield "</ol>"
     if report.trace and verdict.endswith("fault"):
-        yield f"<p>Next: <code>clverdict reduce {_text(shlex.quote(report.trace))} -o report</code></p>"
+        yield f"<p>Next: <code>clverdict reduce {_text(quoted(report.trace))} -o report</code></p>"
     yield "</header>"
 
 
@@ -240,6 +240,6 @@ def page(report: Report) -> str:
         f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>clverdict: {report.verdict}</title>",
-        f"<style>{files('clverdict.report').joinpath('page.css').read_text()}</style></head><body>",
+        f"<style>{files('clverdict.report').joinpath('page.css').read_text(encoding='utf-8')}</style></head><body>",
     )
     return "\n".join((*head, *_body(report), "</body></html>\n"))

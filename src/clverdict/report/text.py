@@ -3,7 +3,6 @@
 import io
 import os
 import re
-import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -12,6 +11,7 @@ from typing import TextIO
 from clverdict.findings import RULES, Outcome, Verdict
 from clverdict.report.results import Place, Report, WordedFinding
 from clverdict.report.words.words import counted
+from clverdict.system import console, files
 
 COLOURS = {"error": "1;31", "warning": "1;33", "note": "1;36", "margin": "34", "strong": "1"}
 COLOURS |= {"clean": "1;32", "program-fault": "1;31", "driver-fault": "1;35", "inconclusive": "1;33"}
@@ -64,7 +64,7 @@ def covered(report: Report) -> str:
 class Terminal:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._interactive = stream.isatty() and os.environ.get("TERM") != "dumb"
+        self._interactive = console.takes_escapes(stream) and os.environ.get("TERM") != "dumb"
         self._colour = self._interactive and not os.environ.get("NO_COLOR")
         self._status_shown = False
 
@@ -139,7 +139,7 @@ class Terminal:
             one.rule in ("build-error", "app-failed") for one in report.findings if one.severity == "error"
         )
         if report.trace and verdict.endswith("fault") and not only_builds:
-            self.write(f"next: clverdict reduce {shlex.quote(report.trace)} -o report")
+            self.write(f"next: clverdict reduce {files.quoted(report.trace)} -o report")
         elif report.trace:
             self.write(f"trace: {report.trace}")
 

@@ -6,7 +6,6 @@ MessagePack into fixed types, and runs nothing.
 
 import errno
 import io
-import os
 import struct
 import threading
 import time
@@ -23,6 +22,7 @@ from clverdict.api.calls import Call
 from clverdict.api.parameters import Data, Record
 from clverdict.api.records import RECORDS, Includes, Opaque
 from clverdict.errors import UserError
+from clverdict.system import files
 from clverdict.trace import Stream, packing, validity
 from clverdict.trace.legacy import upgraded
 
@@ -39,7 +39,6 @@ FLUSH_SECONDS = 1.0
 SMALLEST_BLOB = 1024
 MAX_STREAMS = 1 << 16
 REMEMBERED_BLOBS = 1 << 16
-PIECES_PER_WRITE = 512
 MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 CUT_OFF = "the trace is cut off, so the rest of the run is missing"
 
@@ -101,7 +100,7 @@ class Writer:
         while pieces and not self._failure:
             try:
                 self._file = self._file or outputs.begin(self._path, HEADER.pack(MAGIC, VERSION))
-                done = os.writev(self._file.fileno(), pieces[:PIECES_PER_WRITE])
+                done = files.write_some(self._file.fileno(), pieces)
             except OSError as error:
                 self._failure = OSError(error.errno, error.strerror, str(self._path))
                 break

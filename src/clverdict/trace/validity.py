@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta, Raw
 
 from clverdict.api import calls as c
+from clverdict.api import paths
 from clverdict.api import records as r
 from clverdict.api.parameters import GARBAGE, C, Data, Record, parameters
 
@@ -84,8 +85,10 @@ def _launch(call: c.EnqueueNDRangeKernel) -> bool:
 
 
 def _includes(includes: r.Includes) -> bool:
-    paths = (includes.directory, *includes.files)
-    return all(path.startswith(b"/") and b"\0" not in path and len(path) <= LONGEST_PATH for path in paths)
+    named = (includes.directory, *includes.files)
+    return all(
+        paths.is_absolute(paths.decode(path)) and b"\0" not in path and len(path) <= LONGEST_PATH for path in named
+    )
 
 
 def _initial(call: Any) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import NamedTuple, get_args
 
+from clverdict.api import paths
 from clverdict.compiler import Unsupported
 from clverdict.compiler.frontend import KERNEL_BODY, MAIN_FILE
 from clverdict.compiler.ir import promises
@@ -459,10 +460,10 @@ class Module:
             line, scope = self._field(reference, "line"), self._field(reference, "scope")
             file = self._field(reference, "file") or self._field(scope, "file")
             path = unquote(self._field(file, "filename")).decode(errors="replace") if file else ""
-            if path != MAIN_FILE and not path.startswith("/"):
-                path = unquote(self._field(file, "directory")).decode(errors="replace") + "/" + path
             place = Location(
-                "" if path == MAIN_FILE else path, int(line or 0), int(self._field(reference, "column") or 0)
+                "" if path == MAIN_FILE else paths.unrooted(path),
+                int(line or 0),
+                int(self._field(reference, "column") or 0),
             )
             self._locations[reference] = place if place.line else NOWHERE
         return self._locations[reference]

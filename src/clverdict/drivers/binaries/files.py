@@ -5,7 +5,6 @@ closed and in an unusual place.
 """
 
 import contextlib
-import glob
 import os
 import stat
 from collections import deque
@@ -14,7 +13,7 @@ from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 
-from clverdict.drivers import processes
+from clverdict.system import files, processes
 
 ASIDE = ".clverdict"
 """Ends the name of a file that we have moved out of the application's way."""
@@ -49,26 +48,24 @@ class Finder:
 
     def __init__(self, pid: int) -> None:
         self._pid, self._searches = pid, 0
-        self._variables, self._arguments = processes.environment(pid), processes.arguments(pid)
-        self._here, self._program = (os.path.realpath(f"/proc/{pid}/{name}") for name in ("cwd", "exe"))
+        self._process = processes.details(pid)
 
     @cached_property
     def _closed_files(self) -> list[tuple[int, str]]:
-        home = self._variables.get("HOME") or "/nonexistent"
-        named = [os.path.join(self._here, word.rpartition("=")[2]) for word in self._arguments[1:]]
+        program, arguments, here, variables = self._process
+        named = [os.path.join(here, word.rpartition("=")[2]) for word in arguments[1:]]
         roots = (
-            [self._variables.get("XDG_CACHE_HOME") or f"{home}/.cache"],
-            [self._here],
+            [files.cache_home(variables)],
+            [here],
             named,
-            [os.path.dirname(self._program)],
-            [path for path in glob.glob(f"{glob.escape(home)}/.*") if path != f"{home}/.cache"],
-            [self._variables.get("TMPDIR") or "/tmp"],
+            [os.path.dirname(program)],
+            *files.other_homes(variables),
         )
         below = (islice(_below(folders), ENTRIES_PER_ROOT) for folders in roots)
         return list(_sized(dict.fromkeys(chain(named, *below))))
 
     def _candidates(self, size: int) -> Iterator[str]:
-        open_files = _sized(islice(_below([f"/proc/{self._pid}/fd"]), MAX_READS))
+        open_files = _sized(islice(processes.open_files(self._pid), MAX_READS))
         yield from (path for found, path in open_files if size <= found <= LARGEST_OPEN_FILE)
         close = [(found, path) for found, path in self._closed_files if 0 <= found - size <= HEADER_BYTES]
         yield from (path for _, path in sorted(close, key=lambda one: one[0])[:MAX_READS])

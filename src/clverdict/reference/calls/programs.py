@@ -1,7 +1,6 @@
 """Creating, building, compiling and linking programs."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from clverdict.api import calls as c
+from clverdict.api import paths
 from clverdict.api.constants import BinaryType
 from clverdict.api.constants import Status as S
 from clverdict.api.options import split_options
@@ -209,7 +209,7 @@ def build_program(p: State, call: c.BuildProgram | c.CompileProgram) -> None:
     profiles = _profiles(p, program.context, call.devices, program)
     check_callback(call.callback)
     require(not program.kernels, S.INVALID_OPERATION, "kernels of the program still exist")
-    files = [(os.fsdecode(path), data.content or b"") for path, data in p.includes.files.items()]
+    files = [(paths.decode(path), data.content or b"") for path, data in p.includes.files.items()]
     if isinstance(call, c.CompileProgram):
         headers, names = call.headers, call.header_names
         require(
@@ -220,7 +220,7 @@ def build_program(p: State, call: c.BuildProgram | c.CompileProgram) -> None:
         require(program.source is not None or program.module, S.INVALID_OPERATION, "the program has no source")
         named = reversed(list(zip(headers or (), names or (), strict=True)))
         files += {
-            f"{HEADERS}/{os.fsdecode(name)}": p.objects.get(Program, header).source or b"" for header, name in named
+            f"{HEADERS}/{paths.decode(name)}": p.objects.get(Program, header).source or b"" for header, name in named
         }.items()
     status = S.BUILD_PROGRAM_FAILURE if whole else S.COMPILE_PROGRAM_FAILURE
     with _noting_failure(p, call):
@@ -234,7 +234,7 @@ def build_program(p: State, call: c.BuildProgram | c.CompileProgram) -> None:
             elif program.source is None:
                 build.units = [_rebuilt(earlier[0], options)] if len(earlier) == 1 else earlier
             else:
-                source = Source(program.source, options, os.fsdecode(p.includes.directory), tuple(files))
+                source = Source(program.source, options, paths.decode(p.includes.directory), tuple(files))
                 build.units = [_compile_as_driver(build, source, profile.target, status, _is_accepted(p, call))]
             build.status, build.type = SUCCESS, BinaryType.COMPILED_OBJECT
             if whole:

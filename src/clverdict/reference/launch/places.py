@@ -1,10 +1,10 @@
 """From a site in compiled code to places in the source."""
 
-import os
 import re
 from functools import lru_cache
 
 from clverdict import findings
+from clverdict.api import paths
 from clverdict.compiler.frontend import HEADERS
 from clverdict.compiler.plan import Site
 from clverdict.compiler.program import Executable
@@ -16,8 +16,8 @@ LINE_BREAK = re.compile(r"\r\n|\n|\r")
 @lru_cache(maxsize=32)
 def source_text(executable: Executable, kernel: str, file: str = "") -> str:
     own = executable.units[executable.signature(kernel).unit].source
-    files = {os.path.normpath(path): text for unit in executable.units for path, text in unit.source.files}
-    return (files.get(os.path.normpath(file), b"") if file else own.text).decode("utf-8-sig", errors="replace")
+    files = {paths.same_file(path): text for unit in executable.units for path, text in unit.source.files}
+    return (files.get(paths.same_file(file), b"") if file else own.text).decode("utf-8-sig", errors="replace")
 
 
 @lru_cache(maxsize=32)

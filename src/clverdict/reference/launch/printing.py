@@ -5,7 +5,7 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from clverdict.compiler.plan import POINTER, REAL, WHOLE
@@ -13,6 +13,7 @@ from clverdict.findings import Facts, Finding, Severity
 from clverdict.findings.facts.build import Why
 from clverdict.findings.facts.builtins import BadFormat, FormatFlaw, OwnSpelling
 from clverdict.findings.facts.gaps import TooMuchOutput
+from clverdict.reference.launch.conversions import converted
 from clverdict.reference.launch.places import finding_at, trail_of
 from clverdict.reference.launch.prepared import PRINTED_WORDS, Prepared
 
@@ -41,8 +42,9 @@ class Argument(NamedTuple):
 
 
 class Conversion(NamedTuple):
-    c_format: bytes
-    """For the C library, taking a long or a double."""
+    flags: bytes
+    width: int
+    precision: int | None
     letter: bytes
     bits: int
     shown: str
@@ -100,16 +102,15 @@ def _conversion(found: re.Match[bytes], argument: Argument | None, size_bits: in
     sized = argument.bits == bits if lanes else kind != WHOLE or (argument.bits == 64) == (bits == 64)
     if argument.kind != kind or argument.lanes != int(lanes or 1) or not sized:
         raise FormatError(FormatFlaw.MISMATCH, shown, argument.type_name)
-    size = b"%d" % min(int(width), MAX_WIDTH) if width else b""
-    size += b".%d" % min(int(precision[1:] or 0), MAX_WIDTH) if precision else b""
     is_undefined = (
         (b"#" in flags and letter in b"diucsp")
         or (b"0" in flags and letter in b"csp")
         or (bool(precision) and letter in b"cp")
         or (bool(length) and not lanes and letter not in b"diouxX")
     )
-    c_format = b"%" + flags + size + (b"l" if letter in b"diouxX" else b"") + letter
-    return Conversion(c_format, letter, bits, shown, bool(argument.is_literal), is_undefined)
+    digits = min(int(precision[1:] or 0), MAX_WIDTH) if precision else None
+    least = min(int(width or 0), MAX_WIDTH)
+    return Conversion(flags, least, digits, letter, bits, shown, bool(argument.is_literal), is_undefined)
 
 
 @lru_cache(maxsize=1024)
@@ -124,22 +125,16 @@ def parse(text: bytes, arguments: tuple[Argument, ...], size_bits: int) -> list[
     return [*parts, text[end:]]
 
 
-@cache
-def _c_library() -> tuple[ctypes.CDLL, "ctypes.Array[ctypes.c_char]"]:
-    return ctypes.CDLL("libc.so.6"), ctypes.create_string_buffer(1 << 16)
-
-
 def _format(conversion: Conversion, value: int | bytes) -> bytes:
-    passed: object = value
-    if isinstance(value, int) and conversion.letter in b"fFeEgGaA":
-        passed = ctypes.c_double(struct.unpack("d", struct.pack("Q", value))[0])
+    flags, width, precision, letter = conversion[:4]
+    passed: float | bytes = value
+    if isinstance(value, int) and letter in b"fFeEgGaA":
+        passed = struct.unpack("d", struct.pack("Q", value))[0]
     elif isinstance(value, int):
-        bits = 64 if conversion.letter == b"p" else conversion.bits
+        bits = 64 if letter == b"p" else conversion.bits
         value &= (1 << bits) - 1
-        passed = ctypes.c_int64(value - (value >> bits - 1 << bits) if conversion.letter in b"di" else value)
-    library, buffer = _c_library()
-    size = library.snprintf(buffer, len(buffer), conversion.c_format, passed)
-    return ctypes.string_at(buffer, min(size, len(buffer) - 1))
+        passed = value - (value >> bits - 1 << bits) if letter in b"di" else value
+    return converted(flags, width, precision, letter, passed)
 
 
 def _string(prepared: Prepared, allocation: int, offset: int) -> bytes:

@@ -11,6 +11,7 @@ from clverdict.compiler.runtime.layout import Core
 from clverdict.errors import UserError
 from clverdict.reference.launch.code import native
 from clverdict.reference.pages import Pages
+from clverdict.system import machine, processes
 
 MOST_CORES = 64
 NAP = 1e-4
@@ -18,7 +19,7 @@ NAP = 1e-4
 
 @cache
 def core_count() -> int:
-    wanted = os.environ.get("CLVERDICT_CORES") or str(len(os.sched_getaffinity(0)))
+    wanted = os.environ.get("CLVERDICT_CORES") or str(machine.core_count())
     if not wanted.isdecimal() or not int(wanted):
         raise UserError(f"CLVERDICT_CORES must be a number from 1 up, not {wanted!r}")
     return min(int(wanted), MOST_CORES)
@@ -53,7 +54,7 @@ class _Team:
 
 
 _team = cache(_Team)
-os.register_at_fork(after_in_child=_team.cache_clear)
+processes.after_fork(_team.cache_clear)
 
 
 def run(team: Sequence[Core], keeper: object) -> int:

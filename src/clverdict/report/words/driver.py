@@ -5,6 +5,7 @@ from difflib import SequenceMatcher
 from functools import partial
 from math import isfinite
 
+from clverdict import endings
 from clverdict.api.constants import status_name
 from clverdict.findings import Finding
 from clverdict.findings.facts import driver as d
@@ -14,7 +15,6 @@ from clverdict.findings.rules.rule import in_api, in_c
 from clverdict.report.words.build import reason
 from clverdict.report.words.gaps import REPLAY
 from clverdict.report.words.words import Words, actor, command, counted, words
-from clverdict.signals import signal_name
 
 LINES_SHOWN, LINES_COMPARED, LOG_LINES = 3, 1000, 12
 LATITUDES = {
@@ -138,7 +138,7 @@ def _build_failed(facts: d.BuildFailed, finding: Finding) -> Words:
 def _crash(facts: d.Crash, finding: Finding) -> Words:
     if facts.status is None:
         return Words(f"{actor(finding)} ends the process")
-    how = signal_name(-facts.status) if facts.status < 0 else f"exit status {facts.status}"
+    how = endings.cause(facts.status) if endings.is_abnormal(facts.status) else f"exit status {facts.status}"
     return Words(f"{actor(finding)} ends the process with {how}")
 
 

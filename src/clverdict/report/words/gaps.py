@@ -2,11 +2,11 @@
 
 from difflib import get_close_matches
 
+from clverdict import endings
 from clverdict.api.constants import DeviceType, status_name
 from clverdict.findings import Finding
 from clverdict.findings.facts import gaps as g
 from clverdict.report.words.words import Words, command, counted, words
-from clverdict.signals import signal_name
 
 REPLAY = "replay the trace on that driver with `clverdict replay`, and judge the result"
 MOST_NAMES = 8
@@ -31,7 +31,7 @@ PLAIN: dict[type[g.Gap], str] = {
 
 
 def ending(status: int) -> str:
-    return f"was killed by {signal_name(-status)}" if status < 0 else f"exited with status {status}"
+    return f"was killed by {endings.cause(status)}" if endings.is_abnormal(status) else f"exited with status {status}"
 
 
 @words.register

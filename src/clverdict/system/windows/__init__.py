@@ -1,0 +1,1 @@
+"""The side for Windows 10 and later."""
