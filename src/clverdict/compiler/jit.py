@@ -99,7 +99,8 @@ class Code:
         with _lock:
             for name in imports:
                 runtime(name)
-            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(0))
+            # Left to choose its memory manager, llvmlite asks WMI for the processor, which is slow and crashes Wine 8.
+            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(0), use_lmm=False)
             if missing := [name for name in symbols.undefined(code) if not _is_known(name)]:
                 raise Unsupported(f"its machine code needs {missing[0]}, which this process lacks")
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
