@@ -11,7 +11,7 @@ from conftest import CASES, TESTS
 
 from clverdict.errors import UserError
 from clverdict.faultlist import edit, header
-from clverdict.faultlist.model import SHIPPED, Answer, Identity, read
+from clverdict.faultlist.model import SHIPPED, Answer, Entry, Identity, read
 
 HD_4400 = Identity("Intel(R) OpenCL", "Intel(R) Corporation", "Intel(R) HD Graphics 4400", "", "windows", 32)
 POCL = Identity("Portable Computing Language", "AMD", "cpu", "", "linux", 64, True)
@@ -31,6 +31,24 @@ POCL = Identity("Portable Computing Language", "AMD", "cpu", "", "linux", 64, Tr
 )
 def test_only_the_bad_versions_are_blocked(changes, state):
     assert Answer(HD_4400._replace(**changes), read(SHIPPED)).state("transfers/read-buffer") == state
+
+
+@pytest.mark.parametrize(
+    ("platform", "span", "inside", "outside"),
+    [
+        ("Intel*", "27.20.100.9466..32.0.101.6078", ["30.0.101.1191", "26.20.100.9466"], ["31.0.101.7000"]),
+        ("Intel*", "31.0.101.2111..", ["32.0.101.6078"], ["31.0.100.9999", "20.19.15.4531", "2026.21.6"]),
+        ("Intel*", "23.17.26241.33..24.35.30872.22", ["23.43.27642"], ["31.0.101.2111"]),
+        ("NVIDIA*", "31.0.15.5104..31.0.15.5186", ["551.04", "551.61"], ["551.03", "552.12"]),
+        ("AMD*", "3570.0..3608.0", ["3584.0 (PAL,LC)"], ["3617.0 (PAL,HSAIL)"]),
+    ],
+)
+def test_the_gate_and_its_header_know_versions_on_windows(compiled, tmp_path, platform, span, inside, outside):
+    entries = [Entry(feature="a/b", platform=platform, bad=[span])]
+    devices = [HD_4400._replace(platform=platform[:-1], version=version) for version in inside + outside]
+    wanted = ["known bad"] * len(inside) + ["unknown"] * len(outside)
+    assert [Answer(who, entries).state("a") for who in devices] == wanted
+    assert header_answers(compiled, tmp_path, entries, [(who, "a") for who in devices]) == wanted
 
 
 def test_runs_narrow_the_ranges_and_comments_stay(tmp_path):
@@ -72,18 +90,23 @@ def test_a_wrong_list_is_refused(tmp_path, text):
         read(tmp_path / "list.toml")
 
 
+def header_answers(compiled, tmp_path, entries, questions):
+    calls = (", ".join(map(json.dumps, [*who[:6], name])) for who, name in questions)
+    body = "".join(f'printf("%d", clverdict_lookup({call}));' for call in calls)
+    (tmp_path / "ask.c").write_text(f"#include <stdio.h>\n{header.write(entries)}int main() {{{body}}}")
+    digits = subprocess.check_output(compiled(tmp_path / "ask.c"), text=True)
+    return [("unknown", "tested good", "known bad")[int(digit)] for digit in digits]
+
+
 def test_the_header_agrees_with_the_gate(compiled, tmp_path):
-    entries, states = read(SHIPPED), ["unknown", "tested good", "known bad"]
+    entries = read(SHIPPED)
     versions = ["10.18.14.4139", "10.18.14.4170", "15.36.24.64.4264", "10.18.15.4204", "3.1+debian", "5.0", "7.1", "x"]
     features = ["", "transfers", "transfers/read-buffer", "images/fill-image", "built-ins/vstore", "nothing"]
     devices = [HD_4400, HD_4400._replace(address_bits=64), POCL]
     questions = [(who._replace(version=v), name) for who, v, name in itertools.product(devices, versions, features)]
-    calls = (", ".join(map(json.dumps, [*who[:6], name])) for who, name in questions)
-    body = "".join(f'printf("%d", clverdict_lookup({call}));' for call in calls)
-    (tmp_path / "ask.c").write_text(f"#include <stdio.h>\n{header.write(entries)}int main() {{{body}}}")
-    answers = [states[int(digit)] for digit in subprocess.check_output(compiled(tmp_path / "ask.c"), text=True)]
+    answers = header_answers(compiled, tmp_path, entries, questions)
     assert answers == [Answer(who, entries).state(name) for who, name in questions]
-    assert set(answers) == set(states)
+    assert len(set(answers)) == 3
 
 
 def test_from_a_verdict_to_a_gate(cli, compiled, defective, tmp_path):

@@ -9,11 +9,11 @@ import tomlkit
 
 from clverdict import outputs
 from clverdict.faultlist.model import Entry, Identity, read
-from clverdict.faultlist.versions import Span, numbers
+from clverdict.faultlist.versions import Span, dotted, numbers
 
 
 def _text(version: str) -> str:
-    parts = list(numbers(version))
+    parts = [*dotted(version), 0]
     while len(parts) > 2 and not parts[-1]:
         parts.pop()
     return ".".join(map(str, parts))

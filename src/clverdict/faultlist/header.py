@@ -55,6 +55,7 @@ static inline clverdict_state clverdict_lookup(const char *platform, const char 
     char *rest = (char *)version + strcspn(version, "0123456789");
     for (; count < PARTS && isdigit((unsigned char)*rest); rest += *rest == '.') v[count++] = strtoul(rest, &rest, 10);
     if (count == 5 && v[0] == 15 && v[3] == 64) v[3] = v[4], v[4] = 0;
+    if (count == 4 && v[0] >= 20 && v[0] < 100 && v[2] >= 100 && v[2] < 200) v[0] = v[1] = 0;
     for (const struct clverdict_row *r = clverdict_rows; r->entry >= 0; r++) {
         int within = clverdict_covers(feature, r->feature);
         if (r->entry == decided || !(within || clverdict_covers(r->feature, feature))) continue;

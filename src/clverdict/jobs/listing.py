@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from clverdict import system
 from clverdict.api.constants import DeviceInfo, DeviceType, PlatformInfo
 from clverdict.api.records import Device
 from clverdict.faultlist.features import feature_of_call
@@ -16,8 +15,9 @@ def identity_of(device: Device) -> Identity:
     queries = (PlatformInfo.NAME, DeviceInfo.VENDOR, DeviceInfo.NAME, DeviceInfo.DRIVER_VERSION)
     platform, vendor, name, version = (devices.text(device, query) for query in queries)
     is_processor = bool(devices.number(device, DeviceInfo.TYPE) & DeviceType.CPU)
+    system = "windows" if device.library.lower().endswith(b".dll") else "linux"  # a trace may be from either
     return Identity(
-        platform, vendor, name, version, system.NAME, devices.number(device, DeviceInfo.ADDRESS_BITS), is_processor
+        platform, vendor, name, version, system, devices.number(device, DeviceInfo.ADDRESS_BITS), is_processor
     )
 
 
