@@ -234,12 +234,16 @@ def _sealed(source: Source, target: Target, action: list[str], purpose: Purpose 
             visible[paths.rooted(path)] = copy = scratch / str(index)
             copy.write_bytes(content)
         visible[PRELUDE] = scratch / "prelude.h"
-        roots = [{"name": path, "type": "file", "external-contents": str(real)} for path, real in visible.items()]
+        folders = [HEADERS, *map(paths.rooted, _folders(source)), "/"]  # on Windows `/a` is no absolute path
+        roots = [
+            *({"name": path, "type": "file", "external-contents": str(real)} for path, real in visible.items()),
+            # An include may lead out of a folder that holds none of the files.
+            *({"name": folder, "type": "directory", "contents": []} for folder in folders if folder != "/"),
+        ]
         overlay = {"version": 0, "use-external-names": False, "redirecting-with": "redirect-only", "roots": roots}
         overlay["case-sensitive"] = not is_windows
         Path(scratch, "files").write_bytes(paths.encode(json.dumps(overlay, ensure_ascii=False)))
         files = ["-ivfsoverlay", str(scratch / "files"), "-diagnostic-log-file", str(scratch / "diagnostics")]
-        folders = [HEADERS, *map(paths.rooted, _folders(source)), "/"]  # on Windows `/a` is no absolute path
         done = _clang(source, target, scratch, folders, [*files, *action], purpose)
         if done.returncode not in (0, 1):
             limit = MEMORY_LIMIT >> 20
