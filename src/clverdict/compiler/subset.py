@@ -264,6 +264,9 @@ class _Translator:
                 rest = others[0] if len(others) == 1 else ast.BoolOp(node.op, others)
                 arms = [lambda: _Typed(self._test(rest), bool), lambda: self._constant(isinstance(node.op, ast.Or))]
                 return self._choose(self._test(first), *(arms if isinstance(node.op, ast.And) else arms[::-1]))
+            case ast.IfExp(body=ast.Name(), orelse=ast.Name()):  # no branch, which lanes would take apart
+                flag, then = self._test(node.test), self._value(node.body)
+                return _Typed(flag.choose(then.register, self._as(self._value(node.orelse), then.kind)), then.kind)
             case ast.IfExp():
                 return self._choose(
                     self._test(node.test), lambda: self._value(node.body), lambda: self._value(node.orelse)

@@ -5,6 +5,7 @@ from collections import Counter
 
 from clverdict.api import calls as c
 from clverdict.api.constants import QueueFlag, Status
+from clverdict.api.effects import blocks
 from clverdict.findings import Coverage, Finding
 from clverdict.findings.facts.host import InvalidCall, Leaks, NeverAwaited, UsedAfterTermination
 from clverdict.findings.finding import outcomes_of
@@ -83,7 +84,7 @@ class Platform(State):
         if by := queue.context.terminated_by:
             blame(self.findings, UsedAfterTermination(by), call, "any", by, "warning")
         self.schedule.submit(command, queue, waits, work.holds, work.storages)
-        if getattr(call, "blocking", False):
+        if blocks(call):
             self.schedule.awaited = [command]
             self._blocks(call)
         return None

@@ -10,7 +10,7 @@ looked at, which therefore finds the state that it would have found anyway.
 from collections.abc import Callable, Hashable
 from functools import partial
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -20,13 +20,23 @@ from clverdict.api.records import Payload, Reply
 from clverdict.compiler import Unsupported
 from clverdict.reference.calls import buffers, kernels, launches
 from clverdict.reference.handlers import Work
-from clverdict.reference.launch.launcher import Execution
+from clverdict.reference.launch.launcher import Execution, Repeater
 from clverdict.reference.launch.request import Request
-from clverdict.reference.objects import Refusal
+from clverdict.reference.objects import Kernel, Mem, Refusal
 from clverdict.reference.platform import Platform
 from clverdict.reference.schedule import Command, Queue
 
 MOST_DEFERRED = 256
+
+
+class _Accepted(NamedTuple):
+    """What setting an argument has done. Nothing is made or released in a routine, so it would do the same again."""
+
+    kernel: Kernel
+    place: slice
+    mem: Mem | None = None
+    offset: bytes = b""
+    """What the kernel gets for a memory object."""
 
 
 class Routine:
@@ -40,6 +50,8 @@ class Routine:
         self._settled: list[tuple[int, c.Call, Work]] = []
         """The writes since the last wait, and those before it, of which the shim may yet have something to say."""
         self._transfers = self._launches = 0
+        self._accepted: dict[Hashable, _Accepted] = {}
+        self._repeaters: dict[Request, tuple[Repeater, tuple[Request, Execution]]] = {}
 
     def _is_calm(self, queue: Queue) -> bool:
         p, schedule, objects, hazards = self._p, self._p.schedule, self._p.objects, self._p.executor.hazards
@@ -71,10 +83,24 @@ class Routine:
     def _set_argument(self, call: c.SetKernelArg) -> bool:
         if not call.overlapped:
             return False
+        index, given = call.index, call.value
+        key = call.kernel, index, call.size, -len(given) if type(given) is bytes else given
+        if accepted := self._accepted.get(key):
+            kernel, place, mem, offset = accepted
+            kernel.bound[index], kernel.values[place] = mem, given if type(given) is bytes else offset
+            self._p.threads.sets(kernel, index, call.number)
+            return True
         try:
             kernels.set_argument(self._p, call)
         except Refusal:
             return False
+        kernel = self._p.objects.get(Kernel, call.kernel)
+        argument = kernel.signature.arguments[index]
+        if argument.kind == "value":
+            self._accepted[key] = _Accepted(kernel, slice(argument.offset, argument.offset + argument.size))
+        elif isinstance(bound := kernel.bound[index], Mem):
+            place = slice(argument.offset, argument.offset + 8)
+            self._accepted[key] = _Accepted(kernel, place, bound, bytes(kernel.values[place]))
         if self._p.reshaped:  # the next reply must say so
             self.end()
         return True
@@ -115,12 +141,22 @@ class Routine:
 
     def _launch(self, call: c.EnqueueNDRangeKernel) -> bool:
         work = self._work_of(call, launches.launch) if call.overlapped else None
-        if not work or not work.launch or not (execution := self._p.executor.run_again(*work.launch)):
+        if not work or not work.launch:
+            return False
+        (request, values), executor = work.launch, self._p.executor
+        if (known := self._repeaters.get(request)) and known[0](values):
+            self._launches += 1
+            self._last[request] = call.number, call, known[1]
+            return True
+        self._repeaters.pop(request, None)
+        if not (execution := executor.run_again(request, values)):
             return False
         self._launches += 1
-        self._last[work.launch[0]] = call.number, call, (work.launch[0], execution)
-        if not self._p.executor.is_uneventful(execution):
+        self._last[request] = call.number, call, (request, execution)
+        if not executor.is_uneventful(execution):
             self.end()
+        elif repeater := executor.launcher.repeater(request):
+            self._repeaters[request] = repeater, (request, execution)
         return True
 
     def _notes(self, call: c.Call, done: Work | tuple[Request, Execution]) -> Work:
@@ -140,7 +176,7 @@ class Routine:
 
     def end(self) -> None:
         """Catches up with the bookkeeping."""
-        self.steps, p = {}, self._p
+        self.steps, self._accepted, self._repeaters, p = {}, {}, {}, self._p
         if not self._last:
             return
         deferred = {step[0]: step for step in (*self._settled, *self._unsettled, *self._last.values())}

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from clverdict.compiler.emit.builder import Register
 from clverdict.compiler.emit.values import Shadowed
 from clverdict.compiler.ir import types as t
-from clverdict.compiler.ir.model import Access, Argument, Call, Constant, Root
+from clverdict.compiler.ir.model import Access, Argument, Call, Constant, Op, Root, Value
 from clverdict.compiler.ir.provenance import Family, may_race
 from clverdict.compiler.runtime import access, watches
 from clverdict.compiler.runtime.layout import (
@@ -101,6 +101,7 @@ class Accesses:
         }
         self.frontiers = [root for root in e.provenance.kept if self.first_watch(root) == FRONTIER]
         self.flags = self._find_flags()
+        self._rewritten = set() if e.notes else self._find_rewritten()
 
     def first_watch(self, root: Root) -> int:
         if root.space == t.PRIVATE or not may_race(self._provenance.family[root].kinds):
@@ -120,6 +121,18 @@ class Accesses:
                 is_alone = self._provenance.family[root] not in found and root is self._provenance.only(touch.pointer)
                 found[self._provenance.family[root]] = root if is_flag and is_alone else None
         return {root for root in found.values() if root and root.space == t.GLOBAL and not self.e.function.routines}
+
+    def _find_rewritten(self) -> set[Op]:
+        """The reads whose block goes on to write the same bytes. Whatever races with one races with that write."""
+        found: set[Op] = set()
+        for touches in self._provenance.touches.values():
+            written: set[tuple[Value, t.Type]] = set()
+            for op, touch in reversed(touches):
+                if isinstance(op, Access) and op.lanes is None and touch.kind == WRITE:
+                    written.add((touch.pointer, op.accessed))
+                elif isinstance(op, Access) and (touch.pointer, op.accessed) in written:
+                    found.add(op)
+        return found
 
     def targets(self, pointer: Shadowed) -> frozenset[Root]:
         assert pointer.source
@@ -203,6 +216,8 @@ class Accesses:
         family, spaces = self.family(attempt.pointer), self.spaces(attempt.pointer)
         if self.e.sampling:
             return attempt.kind == WRITE and t.GLOBAL in spaces
+        if self.e.op in self._rewritten:
+            return False
         if spaces - {t.LOCAL, t.PRIVATE}:
             return may_race(family.kinds)
         return t.LOCAL in spaces and family in self.e.barriers.racing[self.e.block]
@@ -211,7 +226,7 @@ class Accesses:
         return self.e.about(pointer, table).at(at >> PAGE_SHIFT << 3).load(t.I64)
 
     def marking(self, attempt: Attempt, is_local: bool) -> tuple[Register | int, ...]:
-        """What `watches.next_cell` takes after the cell."""
+        """What `watches.passes_run` takes after the cells."""
         e = self.e
         phase = e.setting("ticks.local_phase" if is_local else "ticks.global_phase")
         ticks = phase, 0 if is_local else e.setting("ticks.group"), e.setting("group.items")

@@ -8,6 +8,8 @@ work-items, or needs the runtime to know which one is running, raises `Narrow`.
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
+from operator import or_
 
 from clverdict.compiler import jit
 from clverdict.compiler.emit import atomics
@@ -78,10 +80,13 @@ class GangAccesses(Accesses):
     def _mark_in_step(self, attempt: Attempt, size: int, place: Register, root: Root) -> None:
         """No two lanes share a cell. It is volatile, since another lane may change it between two of this one's."""
         b, count = self.b, size // self.family(attempt.pointer).granule
-        kind, how = t.vector(t.I32, count) if count > 1 else t.I32, self.marking(attempt, root.space == t.LOCAL)
+        kind = t.vector(t.I32, count) if count > 1 else t.I32
+        how, item, is_local, is_image, phase, group, items = self.marking(attempt, root.space == t.LOCAL)
         cells = b.op(f"load volatile {kind.text}, {place.at(0)}, align 1", kind)
-        marked = b.spread(kind, lambda cell: b.call(watches.next_cell, cell, *how), cells)
-        self._conflict_if(marked.test("eq", watches.CONFLICT).any, root)
+        each = cells.lanes() if count > 1 else [cells]
+        found = (b.call(watches.conflicts, cell, how, item, is_local, is_image, phase, group) for cell in each)
+        self._conflict_if(reduce(or_, found), root)
+        marked = b.spread(kind, lambda x: b.call(watches.next_cell, x, how, item, is_local, phase, group, items), cells)
         b.lines.append(f"store volatile {marked}, {place.at(0)}, align 1")
 
     def _is_apart(self, attempt: Attempt, size: int) -> Register:
@@ -197,6 +202,11 @@ class Gang(FastEmitter):
         self.ask("leave", self.b.i64(code), kind=t.VOID)
         self.b.lines.append("unreachable")
         self.b.start(self.b.label())
+
+    def arrive(self, stop: Register) -> None:
+        if self.barriers.syncs:
+            self.ask("arrive", stop, kind=t.VOID)
+        super().arrive(self.b.i64(0))
 
     def item_of(self, turn: Register) -> Register:
         return turn

@@ -51,6 +51,10 @@ class Walk(Lowering):
         with self.b.when(gives_way.nonzero, rarely=True):
             self.b.give_back(self.b.i64(GAVE_WAY))
 
+    def arrive(self, stop: Register) -> None:
+        self._stop.store(stop)
+        self.b.jump("arrived")
+
     def _terminate(self, op: Op, timed: bool) -> None:
         b, labels = self.b, [self._labels[target] for target in op.targets]
         if timed:
@@ -66,13 +70,11 @@ class Walk(Lowering):
             stop, rounds = flags.value | number << STOP_SHIFT, b.const(t.I32, 0)
             for count in op.rounds:
                 rounds = rounds * 1000003 + self.value(count).value
-            self._stop.store(stop | (rounds & 0x7FFFFFFF).resize(t.I64) << ROUND_SHIFT if op.rounds else stop)
-            b.jump("arrived")
+            self.arrive(stop | (rounds & 0x7FFFFFFF).resize(t.I64) << ROUND_SHIFT if op.rounds else stop)
         elif op.code in ("ret", "unreachable") and self._routine:
             b.lines.append("ret i64 0")
         elif op.code in ("ret", "unreachable"):
-            self._stop.store(b.i64(0))
-            b.jump("arrived")
+            self.arrive(b.i64(0))
         elif not op.args:
             b.jump(labels[0])
         else:

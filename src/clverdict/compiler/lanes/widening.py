@@ -6,6 +6,7 @@ work-item's code may call these, which are given their meaning here:
 | function | does |
 |---|---|
 | `lanes.leave(code)` | The whole gang returns this constant. |
+| `lanes.arrive(x)` | What the gang is to return, if not 0. All lanes must give the same, which is not negative. |
 | `lanes.least(x)`, `lanes.most(x)`, `lanes.count()` | Of the active lanes. |
 | `lanes.apart(x, size)` | Whether they are in order, with at least so much between them. |
 | `lanes.low(x)`, `lanes.high(x)` | As `least` and `most`, for a value that has a step or is apart. |
@@ -55,6 +56,7 @@ class _Widener:
         """The lanes that are to enter each region. Where they all go together, it only says whether they do."""
         self._phis = {phi: b.slot(self._held(phi.result).text) for each in self._order for phi in each.block.phis}
         self._result = b.slot("i64")
+        self._result.store(b.i64(-1))
         self._exits: dict[int, str] = {}
 
     def _held(self, value: Operand, slot: str = "") -> t.Type:
@@ -125,6 +127,16 @@ class _Widener:
         assert step is not None
         return b.i64(step) if name == "lanes.step" else values.scalar(value)
 
+    def _arrive(self, value: Operand, mask: Register) -> None:
+        if self._shapes.step(value) == 0:
+            own = self._values.scalar(value)
+        else:
+            own = (wide := self._values.wide(value))[first_lane(mask)]
+            self._leave_if((bits_of(wide.test("ne", own.splat(wide.type))) & mask).nonzero, self._doubt)
+        others = self._result.load(t.I64)
+        self._leave_if(others.test("sge", 0) & others.test("ne", own), self._doubt)
+        self._result.store(own)
+
     def _call(self, one: Instruction, mask: Register) -> None:
         name, values = one.detail, self._values
         if name.startswith(KEEP):
@@ -133,6 +145,8 @@ class _Widener:
             slot = name.replace(KEPT, KEEP)
             found = values.scalar(one.operands[0]).load(self._held(one.result, slot))
             values.define(one.result, found, self._shapes.step(slot) is None)
+        elif name == "lanes.arrive":
+            self._arrive(one.operands[0], mask)
         elif name.startswith(SHARED):
             values.define(one.result, self._answer(one, mask), False)
         elif name.startswith("llvm.mem"):
@@ -187,19 +201,10 @@ class _Widener:
         else:
             waiting.store(self.b.const(MASK, 1))
 
-    def _return(self, value: Operand, mask: Register) -> None:
-        """All lanes must be at the same barrier. Those that are on their way to give up still get there."""
-        if self._shapes.step(value) == 0:
-            return self._result.store(self._values.scalar(value))
-        wide = self._values.wide(value)
-        first = wide[first_lane(mask)]
-        self._leave_if((bits_of(wide.test("ne", first.splat(wide.type))) & mask).nonzero, self._doubt)
-        return self._result.store(first)
-
     def _end(self, region: Region, mask: Register) -> None:
         b, end = self.b, region.block.end
         if end.code == "ret":
-            return self._return(end.operands[0], mask)
+            return
         for label, holds in zip(end.labels, (True, False), strict=False):
             if regions.gives_up(target := self._blocks[label]):
                 self._give_up_where(end.operands[0] if end.operands else Operand(t.BOOL, "true"), holds, target, mask)
@@ -220,7 +225,6 @@ class _Widener:
             b.start(done)
         elif region.successors:
             self._send(region, region.successors[0], mask)
-        return None
 
     # Regions.
 
@@ -263,7 +267,7 @@ class _Widener:
 
     def write(self, mask: Register) -> None:
         regions.descend(self._body(self._order[0], mask))
-        self.b.lines.append(f"ret {self._result.load(t.I64)}")
+        self.b.lines.append(f"ret {self._result.load(t.I64).intrinsic('smax', 0)}")
         for code, label in self._exits.items():
             self.b.lines += [f"{label}:", f"ret i64 {code}"]
 

@@ -64,6 +64,10 @@ def time_of(access: I64) -> int:
     return access[0] >> SITE_BITS
 
 
+def site_of(access: I64) -> int:
+    return access[0] & ((1 << SITE_BITS) - 1)
+
+
 def item_of(access: I64) -> int:
     return access[1] & (NARROW - 1)
 
@@ -132,7 +136,7 @@ def follows_same_read(core: Core, space: int, heads: U32, site: int) -> bool:
     """Whether this site's last read has met the cell's writes already, and happens before the present one. Under a
     lock that spares each reader the search back to a write of long ago."""
     read = access_at(core, space, heads[READ])
-    if not core.launch.synchronises or not heads[READ] or read[0] & ((1 << SITE_BITS) - 1) != site:
+    if not core.launch.synchronises or not heads[READ] or site_of(read) != site:
         return False
     is_later = time_of(read) > time_of(access_at(core, space, heads[WRITE]))
     return is_later and happens_before(core, time_of(read), item_of(read), space)
@@ -147,7 +151,7 @@ def check_own_writes(core: Core, memory: Allocation, offset: int, head: int, sit
     )
     since = max(max(by_barrier, core.history.group_time), core.history.image_fenced[core.item])
     if item_of(written) == core.item and time_of(written) >= since:
-        report(core, UNFENCED_IMAGE, site, written[0] & ((1 << SITE_BITS) - 1), memory).offset = offset
+        report(core, UNFENCED_IMAGE, site, site_of(written), memory).offset = offset
 
 
 def keeps_cell(core: Core, memory: Allocation, offset: int, size: int, cell: int) -> bool:
@@ -162,7 +166,7 @@ def keeps_cell(core: Core, memory: Allocation, offset: int, size: int, cell: int
 
 @marked(attributes="noinline")
 def report_race(core: Core, memory: Allocation, rule: int, site: int, offset: int, other: I64) -> None:
-    fault = report(core, rule, site, other[0] & ((1 << SITE_BITS) - 1), memory)
+    fault = report(core, rule, site, site_of(other), memory)
     is_near = time_of(other) >= core.history.group_time and max(item_of(other), core.item) < core.group.items
     Fault(core.faults.latest).apart |= item_of(other) ^ core.item if is_near else NARROW
     if fault != core.faults.entries:

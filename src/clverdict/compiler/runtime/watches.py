@@ -27,7 +27,6 @@ from clverdict.compiler.runtime.memory import U32, Word, marked
 TICK_SHIFT, KIND, MIXED = 3, 3, 4
 """`MIXED`: this work-group also made another kind of access to the cell, before a barrier."""
 MAX_TICK = (1 << 28) - (1 << 22)
-CONFLICT = 0
 CELL_BYTES, HISTORY_BYTES = 4, 20
 UNTOUCHED = -1
 """A frontier before the first work-item of a run of groups has touched it."""
@@ -47,25 +46,40 @@ def passes_frontier(memory: Allocation, offset: int, last: int) -> bool:
 
 
 @marked(attributes="alwaysinline")
-def next_cell(
-    cell: Word, kind: Word, item: Word, is_local: bool, is_image: bool, phase: Word, group: Word, items: Word
-) -> Word:
-    """The cell after an access, given the ticks that began the phase and the group. In local memory no earlier phase
-    matters. The tick after the group's last stands for several work-items. Asking again changes nothing."""
-    tick, now = cell >> TICK_SHIFT, phase + item
-    if tick < phase if is_local else not cell:
-        return now << TICK_SHIFT | kind
-    if is_image and (tick != now if kind == WRITE else cell & (KIND | MIXED) != kind):
-        return CONFLICT  # whether the right fence lies between an image's accesses is for `races` to say
-    if tick == now:
-        return cell if cell & KIND == kind else now << TICK_SHIFT | WRITE
-    if not is_local and tick < group:
-        return cell if cell & (KIND | MIXED) == kind and kind != WRITE else CONFLICT
-    if not is_local and tick < phase:
-        return now << TICK_SHIFT | kind | (0 if cell & (KIND | MIXED) == kind else MIXED)
-    if cell & KIND != kind or kind == WRITE:
-        return CONFLICT
-    return phase + items + 1 << TICK_SHIFT | cell & (KIND | MIXED)
+def is_fresh(cell: Word, is_local: bool, phase: Word) -> bool:
+    """No earlier access matters. In local memory none of an earlier phase does."""
+    return cell >> TICK_SHIFT < phase if is_local else not cell
+
+
+@marked(attributes="alwaysinline")
+def conflicts(cell: Word, kind: Word, item: Word, is_local: bool, is_image: bool, phase: Word, group: Word) -> bool:
+    """Given the ticks that began the phase and the group. No branch here or in `next_cell` depends on the cell."""
+    tick, is_alike = cell >> TICK_SHIFT, cell & (KIND | MIXED) == kind
+    is_ordered, may_share = tick == phase + item, cell & KIND == kind
+    if is_image:  # whether the right fence lies between an image's accesses is for `races` to say
+        is_ordered, may_share = is_ordered & (kind == WRITE), is_alike
+    elif not is_local:
+        is_ordered |= (tick >= group) & (tick < phase)
+        may_share = is_alike if tick < group else may_share
+    return not (is_fresh(cell, is_local, phase) | is_ordered | may_share & (kind != WRITE))
+
+
+@marked(attributes="alwaysinline")
+def next_cell(cell: Word, kind: Word, item: Word, is_local: bool, phase: Word, group: Word, items: Word) -> Word:
+    """After an access that does not conflict. The tick after the group's last stands for several work-items."""
+    tick, now = cell >> TICK_SHIFT, phase + item << TICK_SHIFT
+    own, written = now | kind, now | WRITE
+    if kind == WRITE:
+        return written
+    again = cell if cell & KIND == kind else written
+    shared = phase + items + 1 << TICK_SHIFT | cell & (KIND | MIXED)
+    after = again if tick == phase + item else shared
+    if not is_local:
+        mixed = own | MIXED
+        after_barrier = own if cell & (KIND | MIXED) == kind else mixed
+        earlier = cell if tick < group else after_barrier
+        after = earlier if tick < phase else after
+    return own if is_fresh(cell, is_local, phase) else after
 
 
 @marked(attributes="alwaysinline")
@@ -73,10 +87,13 @@ def passes_run(
     cells: U32, count: int, kind: int, item: int, is_local: bool, is_image: bool, phase: int, group: int, items: int
 ) -> bool:
     for index in range(count):
-        cell = next_cell(cells[index], kind, item, is_local, is_image, phase, group, items)
-        if cell == CONFLICT:
+        cell = cells[index]
+        if is_fresh(cell, is_local, phase):
+            cells[index] = phase + item << TICK_SHIFT | kind
+        elif conflicts(cell, kind, item, is_local, is_image, phase, group):
             return False
-        cells[index] = cell
+        else:
+            cells[index] = next_cell(cell, kind, item, is_local, phase, group, items)
     return True
 
 

@@ -31,6 +31,8 @@ from clverdict.reference.storage import Storage
 
 MAX_REQUESTS = 512
 FIRST_GROUP = bytes(4)
+BRIEF_SECONDS, UNTIMED_RUNS, UNTIMED_PATIENCE = 1e-3, 64, 0.05
+"""A brief launch is timed only once in so many repeats. One that then takes long starts again the usual way."""
 Stopped = Literal["", "stuck", "budget", "runaway", "astray"]
 
 
@@ -57,16 +59,36 @@ class Execution(msgspec.Struct):
         self.prepared.take_back()
 
 
+class Repeater:
+    """Runs a launch again with other values, with every check and none of the planning."""
+
+    def __init__(self, prepared: Prepared, watch: Watch) -> None:
+        self._prepared, self._watch, self._left = prepared, watch, UNTIMED_RUNS
+        self._running = Running(prepared.cores, UNTIMED_PATIENCE, False, prepared)
+
+    def __call__(self, values: bytes) -> bool:
+        """Whether it has run, and found nothing. If not, nothing has changed, and `Launcher.run` must do it."""
+        if not self._left:
+            return False
+        self._left -= 1
+        prepared = self._prepared
+        prepared.arguments[:], self._watch.running = values, self._running
+        needs = prepared.run()
+        self._watch.running = None
+        if needs:
+            self._left = 0
+            prepared.take_back()
+        return not needs
+
+
 class Launcher:
     def __init__(self, objects: Objects, limits: Limits) -> None:
         self._objects, self._watch, self.planner = objects, Watch(limits), Planner(objects)
         self._ready: dict[Request, Ready] = {}
         self.sites, self.lock_step = self.planner.sites, LockStep(limits.lock_step)
         self._limits = limits
-        self.seconds = 0.0
-        """That all launches have taken."""
         self.effort = 0.0
-        """The seconds that they would have taken on one core, one work-item at a time."""
+        """The seconds that the timed launches would have taken on one core, one work-item at a time."""
 
     def forget(self, storage: Storage) -> None:
         for request in [request for request in self._ready if storage in request.storages]:
@@ -76,10 +98,10 @@ class Launcher:
         """Returns what the launch still needs."""
         prepared, watch, began = ready.prepared, self._watch, monotonic()
         prepared.arguments[:] = values
-        watch.reason, watch.running = "", Running(prepared.cores, began, ready.patience(), ready.is_plain, prepared)
+        watch.reason, watch.running = "", Running(prepared.cores, ready.patience(), ready.is_plain, prepared)
         needs = prepared.run()
         watch.running = None
-        self.seconds += (seconds := monotonic() - began)
+        seconds = monotonic() - began
         self.effort += (work := seconds * len(prepared.cores)) * prepared.codes[0].plan.lanes
         ready.has_run(seconds)
         if not needs or self._watch.reason == "slow":
@@ -203,6 +225,14 @@ class Launcher:
             execution = self._run_one(request, values, manner, measure)
         execution.findings += earlier
         return execution
+
+    def repeater(self, request: Request) -> Repeater | None:
+        """For a launch that has just run and found nothing, if it is brief and needs nothing but its quick code."""
+        ready = self._ready.get(request)
+        if not ready or not ready.is_settled or request.has_pipes or self.lock_step.assumed:
+            return None
+        is_brief = ready.items * ready.lessons.seconds_for_an_item < BRIEF_SECONDS
+        return Repeater(ready.prepared, self._watch) if is_brief else None
 
     def _run_member(self, measure: bool, request: Request, values: bytes, manner: Manner) -> Execution:
         try:

@@ -66,6 +66,8 @@ class Ready:
         is_recut, in_gangs = way.shape is not prepared.request, prepared.codes[0].plan.lanes > 1
         self.is_plain = bool(manner.nudges) or not (is_recut or in_gangs)
         """A sample that does not end is only left out."""
+        self.is_settled = not (self._passing or way.careful or lessons.flags or prepared.plan.prints)
+        """Its code is final, and a run that does not give up has nothing to say."""
 
     def suits(self, manner: Manner) -> bool:
         if self._version != self.lessons.version or (manner is not self.manner and manner != self.manner):

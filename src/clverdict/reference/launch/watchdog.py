@@ -1,5 +1,6 @@
 """Stops launches that take too long. Compiled loops look at a flag, and this thread sets it."""
 
+import ctypes
 import threading
 import time
 import weakref
@@ -9,7 +10,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from clverdict.compiler.runtime.layout import Core
+from clverdict.compiler.runtime.layout import Core, Progress
 
 PERIOD = 0.02
 TROUBLED_SECONDS = 0.5
@@ -31,7 +32,6 @@ class Limits:
 
 class Running(Struct):
     cores: Sequence[Core]
-    began: float
     patience: float
     """After so many seconds it is `slow`."""
     is_plain: bool
@@ -47,7 +47,10 @@ class Watch:
         self.timeout, self.deadline = limits.timeout, limits.deadline
         self.running: Running | None = None
         self.reason: Reason = ""
-        self._progress: tuple[float, list[int], float] = (0.0, [], 0.0)
+        self._seen: tuple[Running | None, int, float] = None, 0, 0.0
+        """The run, by its stamp, and since when we know of it."""
+        self._moved: tuple[list[int], float] = [], 0.0
+        """Its groups, and since when."""
         with _lock:
             _watches.add(self)
             if not any(thread.name == __name__ for thread in threading.enumerate()):
@@ -59,13 +62,16 @@ class Watch:
 
     def look(self, now: float) -> None:
         if not (running := self.running):
+            self._seen = None, 0, 0.0
             return
-        groups = [core.group.number for core in running.cores]
-        if self._progress[:2] != (running.began, groups):
-            self._progress = running.began, groups, now
-        stalled = now - self._progress[2]
+        progress, groups = running.cores[0].progress, [core.group.number for core in running.cores]
+        if self._seen[0] is not running or self._seen[1] != progress.stamp:
+            self._seen, self._moved = (running, progress.stamp, now), (groups, now)
+        elif self._moved[0] != groups:
+            self._moved = groups, now
+        stalled = now - self._moved[1]
         reason: Reason = ""
-        if now - running.began > running.patience:
+        if now - self._seen[2] > running.patience:
             reason = "slow"
         elif self.deadline and now > self.deadline:
             reason = "budget"
@@ -75,8 +81,9 @@ class Watch:
             reason = "stalled"
         elif stalled > self.timeout:
             reason = "stuck"
-        if reason:
-            self.reason, running.cores[0].progress.stop = reason, 1
+        stop = ctypes.c_int64.from_address(progress + Progress.FIELDS["stop"][0])
+        if reason and self.running is running:  # no call from here on, so no other thread sees only one of the two
+            self.reason, stop.value = reason, 1
 
 
 _watches: weakref.WeakSet[Watch] = weakref.WeakSet()
