@@ -24,6 +24,7 @@ from clverdict.compiler.ir import types as t
 from clverdict.compiler.ir.model import Call, Root, Variable
 from clverdict.compiler.ir.provenance import Family
 from clverdict.compiler.lanes import WIDTH, Narrow, widening
+from clverdict.compiler.lanes.values import either
 from clverdict.compiler.runtime import gangs, schedule, watches
 from clverdict.compiler.runtime.layout import (
     CELLS,
@@ -33,6 +34,7 @@ from clverdict.compiler.runtime.layout import (
     HISTORY,
     PAGE_SHIFT,
     READ,
+    SUMS,
     UNWATCHED,
     WRITERS,
     WRITES,
@@ -89,18 +91,30 @@ class GangAccesses(Accesses):
         marked = b.spread(kind, lambda x: b.call(watches.next_cell, x, how, item, is_local, phase, group, items), cells)
         b.lines.append(f"store volatile {marked}, {place.at(0)}, align 1")
 
-    def _is_apart(self, attempt: Attempt, size: int) -> Register:
-        if size // self.family(attempt.pointer).granule > MOST_CELLS:
+    def _is_apart(self, offset: Register, size: int, family: Family) -> Register:
+        if size // family.granule > MOST_CELLS:
             return self.b.const(t.BOOL, False)
-        return self.e.ask("apart", attempt.pointer.value, self.b.i64(size), kind=t.BOOL)
+        return self.e.ask("apart", offset, self.b.i64(size), kind=t.BOOL)
+
+    def _line(self, offset: Register, size: int) -> tuple[Register, Register]:
+        """The offset as a value with a step, and whether the lanes follow that."""
+        line = self.e.ask("line", offset, self.b.i64(size))
+        return line, self.e.ask("follows", offset, line, kind=t.BOOL)
 
     def _guard_local(self, attempt: Attempt, size: int, root: Root) -> None:
-        b, pointer, cells = self.b, attempt.pointer, self.e.of_root(root, "cells")
-        with b.when(in_step := self._is_apart(attempt, size)):
-            self._mark_in_step(attempt, size, cells + self.cell_offset(pointer, pointer.value), root)
-        with b.when(~in_step):
-            where = cells + self.cell_offset(pointer, pointer.value), size // self.family(pointer).granule
-            self._conflict_if(~b.call(gangs.passes_cells, *where, *self.marking(attempt, True)), root)
+        b, pointer, cells, done = self.b, attempt.pointer, self.e.of_root(root, "cells"), self.b.label()
+
+        def in_step(offset: Register) -> None:
+            with b.when(self._is_apart(offset, size, self.family(pointer))):
+                self._mark_in_step(attempt, size, cells + self.cell_offset(pointer, offset), root)
+                b.go_on_at(done)
+
+        line, follows = self._line(pointer.value, size)
+        either(follows, lambda: in_step(line), lambda: in_step(pointer.value), False)
+        where = cells + self.cell_offset(pointer, pointer.value), size // self.family(pointer).granule
+        self._conflict_if(~b.call(gangs.passes_cells, *where, *self.marking(attempt, True)), root)
+        b.jump(done)
+        b.start(done)
 
     def watch_of(self, root: Root) -> int:
         """Unlike other code, a gang's is compiled for the watches that it runs with."""
@@ -117,38 +131,34 @@ class GangAccesses(Accesses):
     def _guard_global(self, attempt: Attempt, size: int, root: Root, saves: bool, is_watched: bool) -> None:
         e, b, pointer, watch = self.e, self.b, attempt.pointer, self.watch_of(root)
         owner, start, done = e.allocation(root), e.of_root(root, "start"), b.label()
-        line = e.ask("line", pointer.value, b.i64(size))
-        step, follows = e.ask("step", line), e.ask("follows", pointer.value, line, kind=t.BOOL)
-        low, high = (e.ask(end, pointer.value) for end in ("low", "high"))
+        line, follows = self._line(pointer.value, size)
         if watch == FRONTIER:
-            b.call(
-                gangs.widen_window, self.window(root), e.ask("first", line), size, follows.choose(step, 0), low, high
-            )
+            first, step, low, high = (e.ask(what, line) for what in ("first", "step", "low", "high"))
+            b.call(gangs.widen_window, self.window(root), first, size, follows.choose(step, 0), low, high)
             if not saves:
                 return
-        is_in_line = ((start + low ^ start + high + (size - 1)) >> PAGE_SHIFT).test("eq", 0)
-        is_in_line &= (
-            self._is_apart(attempt, size) if watch == CELLS else step.test("eq", 0) if watch == COUNTED else follows
-        )
-        if e.sampling:
-            is_in_line &= e.of_root(root, "watch").test("ne", WRITERS)
-        with b.when(is_in_line):
-            if saves:
-                b.call(
-                    gangs.save_once,
-                    e.core,
-                    owner,
-                    e.of_root(root, "stamps"),
-                    start + low >> PAGE_SHIFT,
-                    e.setting("stamp"),
-                )
-            if watch in (CELLS, COUNTED):
-                cells = b.call(gangs.cells_of, e.core, owner, e.of_root(root, "pages"), start + low >> PAGE_SHIFT)
+
+        def in_step(offset: Register) -> None:
+            low, high = (start + e.ask(end, offset) for end in ("low", "high"))
+            page, suits = low >> PAGE_SHIFT, ((low ^ high + (size - 1)) >> PAGE_SHIFT).test("eq", 0)
             if watch == CELLS:
-                self._mark_in_step(attempt, size, cells + self.cell_offset(pointer, start + pointer.value), root)
+                suits &= self._is_apart(offset, size, self.family(pointer))
             elif watch == COUNTED:
-                b.call(gangs.count_stores, owner, cells + self.cell_offset(pointer, start + low), e.ask("count"))
-            b.go_on_at(done)
+                suits &= e.ask("step", offset).test("eq", 0)
+            elif e.sampling:
+                suits &= e.of_root(root, "watch").test("ne", WRITERS)
+            with b.when(suits):
+                if saves:
+                    b.call(gangs.save_once, e.core, owner, e.of_root(root, "stamps"), page, e.setting("stamp"))
+                if watch in (CELLS, COUNTED):
+                    cells = b.call(gangs.cells_of, e.core, owner, e.of_root(root, "pages"), page)
+                if watch == CELLS:
+                    self._mark_in_step(attempt, size, cells + self.cell_offset(pointer, start + offset), root)
+                elif watch == COUNTED:
+                    b.call(gangs.count_stores, owner, cells + self.cell_offset(pointer, low), e.ask("count"))
+                b.go_on_at(done)
+
+        either(follows, lambda: in_step(line), lambda: in_step(pointer.value) if watch == CELLS else None, False)
         shift = self.family(pointer).granule.bit_length() - 1
         how = attempt.kind, e.item, saves, is_watched and watch != FRONTIER
         e.halt_if(~b.call(gangs.passes_global, e.core, owner, pointer.value, size, shift, *how))
@@ -244,7 +254,7 @@ class Gang(FastEmitter):
 
     def update(self, pointer: Shadowed, place: Place, attempt: Attempt, atomic: Atomic) -> Register:
         family, manner = self.accesses.family(pointer), (atomic.combining, atomic.type.size)
-        atomics.is_summed(self, pointer, atomic)
+        is_summed = atomics.is_summed(self, pointer, atomic)
         if (
             not atomic.update
             or not atomics.commutes_unseen(self, atomic)
@@ -252,8 +262,9 @@ class Gang(FastEmitter):
         ):
             raise Narrow("the order of its atomics can be seen")
         operand, _ = atomic.update(Shadowed(zero := atomics.neutral(self, atomic)))
+        is_apart = self.about(pointer, "watch").test("eq", SUMS) if is_summed else False
         where = pointer.owner or 0, pointer.value, place.data, atomic.type.size
-        self.b.call(gangs.combine, self.core, *where, atomic.combining, operand.value, self.item)
+        self.b.call(gangs.combine, self.core, *where, is_apart, atomic.combining, operand.value, self.item)
         return zero
 
     def _run_gang(self, frame: Register, ids: Sequence[Register], agreed: Register) -> None:
@@ -309,7 +320,7 @@ class Gang(FastEmitter):
             self._run_gang(own, (column * WIDTH, y, z), agreed)
         b.lines.append(f"ret {agreed.load(t.I64)}")
         self._exits()
-        return b.function(f"internal i64 @{symbol(schedule.run_items)}({self.core}) nounwind noinline")
+        return b.function(f"internal i64 @{symbol(schedule.run_items)}({self.core}) nounwind noinline alignstack(32)")
 
     def emit(self, argument_offsets: Sequence[int]) -> str:
         b = self.b

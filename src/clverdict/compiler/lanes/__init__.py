@@ -8,7 +8,7 @@ widened with the rest, find every race. Code that cannot be widened raises `Narr
 | `listing` | Reads LLVM's text. |
 | `regions` | Orders the blocks, so that one pass through them serves all paths. |
 | `shapes` | Finds which values are the same in all lanes, or differ by a constant step, and where lanes part. |
-| `values`, `arithmetic`, `memory`, `widening` | Write the gang's code. |
+| `values`, `arithmetic`, `runs`, `memory`, `widening` | Write the gang's code. |
 """
 
 WIDTH = 8

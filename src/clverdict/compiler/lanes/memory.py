@@ -11,19 +11,18 @@ from clverdict.compiler.emit.builder import Register
 from clverdict.compiler.ir import types as t
 from clverdict.compiler.lanes import WIDTH, Narrow
 from clverdict.compiler.lanes.listing import Instruction, Listing, Operand
+from clverdict.compiler.lanes.runs import run_of
 from clverdict.compiler.lanes.shapes import trailing_zeroes
 from clverdict.compiler.lanes.values import (
     LANES,
     Rows,
     Values,
-    bits_of,
     blend,
     by_component,
     by_lane,
     component,
     each_lane,
     either,
-    first_lane,
     flags_of,
     is_full,
     joined,
@@ -104,11 +103,9 @@ class Memory:
         for lane, place in enumerate(places):
             place.store(wide.shuffle([index * WIDTH + lane for index in range(count)]) if count > 1 else wide[lane])
 
-    def _as_run(self, addresses: Register, kind: t.Type, mask: Register) -> tuple[Register, Register]:
+    def _as_run(self, pointer: Operand, kind: t.Type, mask: Register) -> tuple[Register, Register]:
         """Where the first lane is if the lanes lie side by side, and whether they can be reached so."""
-        lane, size = first_lane(mask), size_of(kind)
-        first = addresses[lane] - lane * size
-        in_line = bits_of(addresses.test("eq", self._values.spread(first, size)))
+        first, in_line = run_of(self._values, pointer, size_of(kind))
         return first.at(0), is_full(in_line | ~mask if _has_masks(kind) else in_line & mask)
 
     def _load_run(self, first: Register, kind: t.Type, mask: Register) -> Register:
@@ -132,11 +129,11 @@ class Memory:
     def _load_shared(self, pointer: Operand, kind: t.Type, mask: Register) -> Register:
         values, step, size = self._values, self._shapes.step(pointer), size_of(kind)
         if step is None:
-            first, is_run = self._as_run(at := values.wide(pointer), kind, mask)
+            first, is_run = self._as_run(pointer, kind, mask)
             return either(
                 is_run,
                 lambda: self._load_run(first, kind, mask),
-                lambda: self._gather(self._scattered(at, mask), kind),
+                lambda: self._gather(self._scattered(values.wide(pointer), mask), kind),
                 False,
             )
         if not step:
@@ -172,11 +169,11 @@ class Memory:
                 values.in_lane(pointer, lane).store(rows.get(lane))
 
         if step is None:
-            first, is_run = self._as_run(at := values.wide(pointer), kind, mask)
+            first, is_run = self._as_run(pointer, kind, mask)
             either(
                 is_run,
                 lambda: self._store_run(first, kind, wide, mask),
-                lambda: self._scatter(self._scattered(at, mask), wide),
+                lambda: self._scatter(self._scattered(values.wide(pointer), mask), wide),
                 False,
             )
         elif step == size and _has_masks(kind):
@@ -221,12 +218,24 @@ class Memory:
     def _store(self, pointer: Operand, kind: t.Type, wide: Register, mask: Register) -> None:
         (self._store_private if pointer.ref in self._shapes.homes else self._store_shared)(pointer, kind, wide, mask)
 
+    def _is_no_run(self, one: Instruction) -> bool:
+        """The emitter has asked that of a volatile access's address already, and used its line where it is one."""
+        return "volatile" in one.text and self._shapes.step(one.operands[-1]) is None
+
     def load(self, one: Instruction, mask: Register) -> None:
-        self._values.define(one.result, self._load(one.operands[0], _stored(one.type), mask), True)
+        (pointer,), kind = one.operands, _stored(one.type)
+        if self._is_no_run(one):
+            found = self._gather(self._scattered(self._values.wide(pointer), mask), kind)
+        else:
+            found = self._load(pointer, kind, mask)
+        self._values.define(one.result, found, True)
 
     def store(self, one: Instruction, mask: Register) -> None:
         value, pointer = one.operands
-        self._store(pointer, _stored(value.type), self._values.wide(value), mask)
+        if self._is_no_run(one):
+            self._scatter(self._scattered(self._values.wide(pointer), mask), self._values.wide(value))
+        else:
+            self._store(pointer, _stored(value.type), self._values.wide(value), mask)
 
     def _fill_private(self, pointer: Operand, byte: Register, size: int, mask: Register) -> None:
         at, unit = self._interleaved(pointer), self._unit[self._shapes.homes[pointer.ref]]

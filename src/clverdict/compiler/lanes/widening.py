@@ -25,6 +25,7 @@ from clverdict.compiler.lanes.arithmetic import Arithmetic
 from clverdict.compiler.lanes.listing import Block, Instruction, Listing, Operand
 from clverdict.compiler.lanes.memory import Memory
 from clverdict.compiler.lanes.regions import Region, Walk
+from clverdict.compiler.lanes.runs import run_of
 from clverdict.compiler.lanes.shapes import KEEP, KEPT, LINE, SHARED, UNDEFINED, Shapes
 from clverdict.compiler.lanes.values import (
     MASK,
@@ -34,6 +35,7 @@ from clverdict.compiler.lanes.values import (
     blend,
     each_lane,
     first_lane,
+    is_full,
     last_lane,
     wide_type,
 )
@@ -58,6 +60,9 @@ class _Widener:
         self._result = b.slot("i64")
         self._result.store(b.i64(-1))
         self._exits: dict[int, str] = {}
+        self._entered: set[Region] = set()
+        self._settled: dict[str, bool] = {}
+        """The answers that are known without running, so that no code is written for the other case."""
 
     def _held(self, value: Operand, slot: str = "") -> t.Type:
         return wide_type(value.type) if self._shapes.step(slot or value) is None else value.type
@@ -119,9 +124,10 @@ class _Widener:
         if name == "lanes.apart":
             return self._is_apart(value, rest[0].constant or 0, mask)
         if name == LINE and step is None:
-            return values.wide(value)[(lane := first_lane(mask))] - lane * values.scalar(rest[0])
+            return run_of(values, value, rest[0].constant or 0).first
         if name == "lanes.follows" and step is None:
-            return (bits_of(values.wide(value).test("ne", values.wide(rest[0]))) & mask).test("eq", 0)
+            run = run_of(values, value, self._shapes.step(rest[0]) or 0)
+            return is_full(run.followers | ~mask) & run.first.test("eq", values.scalar(rest[0]))
         if name == "lanes.follows":
             return b.const(t.BOOL, True)
         assert step is not None
@@ -148,7 +154,9 @@ class _Widener:
         elif name == "lanes.arrive":
             self._arrive(one.operands[0], mask)
         elif name.startswith(SHARED):
-            values.define(one.result, self._answer(one, mask), False)
+            values.define(one.result, answer := self._answer(one, mask), False)
+            if answer.type is t.BOOL and answer.constant is not None:
+                self._settled[one.name] = bool(answer.constant)
         elif name.startswith("llvm.mem"):
             self._memory.bulk(one, mask, lambda: self._one_by_one(one, mask))
         elif arithmetic.is_computed(one):
@@ -190,6 +198,7 @@ class _Widener:
 
     def _send(self, source: Region, target: Region, lanes: Register) -> None:
         is_back = source in target.loop
+        self._entered.add(target)
         for phi in target.block.phis:
             slot, given = self._phis[phi], phi.operands[phi.labels.index(source.block.label)]
             if given.ref not in UNDEFINED:
@@ -212,6 +221,8 @@ class _Widener:
             bits = bits_of(self._values.wide(end.operands[0]))
             for successor, lanes in zip(region.successors, (mask & bits, mask & ~bits), strict=True):
                 self._send(region, successor, lanes)
+        elif len(region.successors) > 1 and end.operands[0].ref in self._settled:
+            self._send(region, region.successors[not self._settled[end.operands[0].ref]], mask)
         elif len(region.successors) > 1:
             test, labels, done = self._values.scalar(end.operands[0]), [b.label(), b.label()], b.label()
             if region.block.rare == end.labels[1]:
@@ -259,6 +270,8 @@ class _Widener:
             yield self._region(part, mask)
 
     def _region(self, region: Region, around: Register) -> Walk:
+        if region not in self._entered:
+            return
         waiting = None if region.is_certain else self._waiting[region].load(MASK)
         is_rare = all(source.block.rare == region.block.label for source in region.predecessors)
         with self.b.when(waiting and waiting.nonzero, rarely=is_rare):

@@ -5,7 +5,7 @@ Then they are inlined, except where they are only the way round a gang that is n
 """
 
 from clverdict.compiler.runtime.access import watch_lane
-from clverdict.compiler.runtime.layout import CELLS, PAGE, PAGE_SHIFT, SUMS, Allocation, Core, note_footprint
+from clverdict.compiler.runtime.layout import CELLS, PAGE, PAGE_SHIFT, Allocation, Core, note_footprint
 from clverdict.compiler.runtime.memory import I64, U32, Struct
 from clverdict.compiler.runtime.merging import combined, neutral
 from clverdict.compiler.runtime.undo import save_page, save_range
@@ -113,15 +113,23 @@ def passes_any(core: Core, memory: Allocation, offset: int, size: int, kind: int
 
 
 def combine(
-    core: Core, memory: Allocation, offset: int, place: int, size: int, operation: int, operand: int, item: int
+    core: Core,
+    memory: Allocation,
+    offset: int,
+    place: int,
+    size: int,
+    is_apart: bool,
+    how: int,
+    operand: int,
+    item: int,
 ) -> None:
     """An atomic whose result nobody reads. It takes the work-item so that it is never done once for all."""
     bits = 0xFFFFFFFF if size == 4 else -1
-    zero, flipped = neutral(operation, 8 * size) & bits, 0
-    if memory.watch == SUMS:
+    zero, flipped = neutral(how, 8 * size) & bits, 0
+    if is_apart:
         place, flipped = cell_at(core, memory, offset, size), zero
     own = (U32(place)[0] if size == 4 else I64(place)[0]) ^ flipped
-    result = combined(operation, own, operand & bits ^ zero, zero) ^ flipped
+    result = combined(how, own, operand & bits ^ zero, zero) ^ flipped
     if size == 4:
         U32(place)[0] = result
     else:
