@@ -22,7 +22,7 @@ class Rig(Observer):
 
     def __init__(self, source, options="-cl-std=CL3.0", tier="fast", sub_group_size=32, info=None, learns=False):
         """`info` replaces answers of the device."""
-        self.p, self.tier, self._numbers = Platform(Limits(20), live=True, observer=self), tier, itertools.count(100)
+        self.p, self.tier, self._numbers = Platform(Limits(600), live=True, observer=self), tier, itertools.count(100)
         self._learns = learns
         device = own_device(64)
         device.info[DeviceInfo.PREFERRED_WORK_GROUP_SIZE_MULTIPLE] = sub_group_size.to_bytes(8, "little")

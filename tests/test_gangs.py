@@ -1,6 +1,7 @@
 """Gangs and further cores must give what one work-item after another gives: the same bytes, and the same findings."""
 
 import random
+from fractions import Fraction
 from unittest import mock
 
 import numpy as np
@@ -200,6 +201,75 @@ def test_a_value_that_wraps_within_a_gang_is_still_right(nudges):
         assert not rig.run("k", [out := np.zeros(64, np.int64), np.uint32(start)], 32, 16)
         words = np.arange(start, start + 32).astype(np.uint32)
         assert (out[::2].tolist(), out[1::2].tolist()) == (words.tolist(), words.view(np.int32).tolist())
+
+
+def test_an_index_that_wraps_within_a_gang_is_no_run():
+    rig = Rig(
+        """kernel void k(global int *out, global const int *in, global const uint *at) {
+        uint id = get_global_id(0), i = at[id]; if (i < 16) out[id] = in[i]; }""",
+        tier="gangs",
+    )
+    indices, given = (np.arange(16) - 3).astype(np.uint32), np.arange(100, 116, dtype=np.int32)
+    assert not rig.run("k", [out := np.zeros(16, np.int32), given, indices], 16, 16)
+    assert out.tolist() == [0] * 3 + given[:13].tolist()
+    assert not rig.prepared.way.careful
+
+
+@pytest.mark.parametrize("name", ["uchar", "short", "int", "uint", "long", "ulong"])
+def test_gangs_divide_exactly(name):
+    kind = np.dtype(name.replace("char", "byte").replace("int", "intc"))
+    dice, limits = random.Random(name), np.iinfo(kind)
+    divisors = [dice.randint(limits.min + 1, limits.max) >> dice.randrange(limits.bits) or 3 for _ in range(512)]
+    near = [limits.max // abs(y) * abs(y) >> dice.choice([0, 0, 5]) for y in divisors]
+    dividends = [(x - dice.randrange(2)) * dice.choice([1, -1 if limits.min else 1]) if x else 0 for x in near]
+    dividends[:64], divisors[:64] = [x & 127 for x in dividends[:64]], [y & 7 | 1 for y in divisors[:64]]
+    rig = Rig(
+        f"""kernel void k(global {name} *a, global {name} *b) {{
+        size_t id = get_global_id(0); {name} x = a[id], y = b[id]; a[id] = x / y; b[id] = x % y; }}""",
+        tier="gangs",
+    )
+    assert not rig.run("k", [a := np.array(dividends, kind), b := np.array(divisors, kind)], 512, 16)
+    quotients = [int(Fraction(x, y)) for x, y in zip(dividends, divisors, strict=True)]
+    assert a.tolist() == quotients
+    assert b.tolist() == [x - q * y for x, y, q in zip(dividends, divisors, quotients, strict=True)]
+    assert [code.plan.lanes for code in rig.prepared.codes] == [8]
+
+
+@pytest.mark.parametrize("target", ["local", "global"])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_read_that_is_written_back_still_races(target, stride):
+    source = f"""kernel void k(global int *out, uint stride) {{
+        local int own[64];
+        {target} int *p = {"own" if target == "local" else "out"};
+        uint me = get_local_id(0);
+        own[me * stride] = 1;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        int seen = me == 3 ? p[9 * stride] : 0;
+        p[me * stride] += seen + 1;
+    }}"""
+    arguments = [np.zeros(64, np.int32), np.uint32(stride)]
+    single, gangs = (outcome(Rig(source, tier=tier), arguments, 16, 16) for tier in ("full", "gangs"))
+    assert [rule for rule, _, _ in single[0]] == ["data-race"]
+    assert gangs == single
+
+
+@pytest.mark.parametrize("unset", ["", "if (id != 9)"])
+def test_gangs_copy_structs_with_their_unwritten_members(unset):
+    source = f"""typedef struct {{ int a; char b; short c; }} S;
+    kernel void k(global S *from, global S *to, global int *out) {{
+        int id = get_global_id(0);
+        S s;
+        s.a = id, s.b = 1;
+        {unset} s.c = 2;
+        from[id] = s;
+        S again = from[id];
+        to[id] = again;
+        if (to[id].c) out[id] = again.a;
+    }}"""
+    arguments = [np.zeros(32, np.int32) for _ in range(3)]
+    single, gangs = (outcome(Rig(source, tier=tier), arguments, 16, 16) for tier in ("full", "gangs"))
+    assert [rule for rule, _, _ in single[0]] == ["uninitialized"] * bool(unset)
+    assert (gangs[0], gangs[1][2]) == (single[0], single[1][2])
 
 
 @pytest.mark.parametrize("tier", ["optimised", "gangs"])

@@ -10,6 +10,7 @@ import pytest
 from clverdict.api import calls as c
 from clverdict.api import records as r
 from clverdict.api.parameters import Data
+from clverdict.reference.launch.launcher import Repeater
 from clverdict.reference.launch.watchdog import Limits
 from clverdict.reference.live import Server
 from clverdict.reference.profile import DEVICE_ID
@@ -89,3 +90,23 @@ def test_a_routine_changes_nothing(seed, monkeypatch):
         quick = served(records)
     monkeypatch.setattr(Routine, "begin", lambda *_: None)
     assert any(begun) and quick == served(records)
+
+
+def test_a_repeated_launch_is_checked_with_each_of_its_arguments(monkeypatch):
+    records, answers = list(itertools.islice(story(random.Random(0)), 12)), []
+    for turn in range(300):
+        shift = 13 if turn == 250 else turn % 12
+        records += [c.SetKernelArg(KERNEL, index, 8, MEMS[(turn + index) % 2]) for index in (0, 1)]
+        records.append(c.SetKernelArg(KERNEL, 2, 4, shift.to_bytes(4, "little")))
+        records.append(c.EnqueueNDRangeKernel(QUEUE, KERNEL, 1, None, [4], None))
+    for number, record in enumerate(records[12:], 12):
+        record.number, record.overlapped = number, True
+    records.append(c.EnqueueReadBuffer(QUEUE, 6, 1, 0, 64, Data(None, 1 << 20)))
+    records[-1].number = len(records)
+    run = Repeater.__call__
+    monkeypatch.setattr(Repeater, "__call__", lambda *args: answers.append(run(*args)) or answers[-1])
+    quick = served(records)
+    monkeypatch.setattr(Routine, "begin", lambda *_: None)
+    assert quick == served(records)
+    assert "out-of-bounds" in {rule for rule, *_ in quick[1]}
+    assert answers.count(True) > 200

@@ -5,6 +5,8 @@ its first finding. The careful one records it and goes on.
 """
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 
 from clverdict.compiler.emit import atomics
 from clverdict.compiler.emit.access import Attempt, Place
@@ -64,15 +66,24 @@ class FastEmitter(Walk):
 
         self.accesses.reach(Attempt(pointer, size, align, WRITE, self.access_site("write"), offer=offer), store)
 
+    def shadow_words(self, place: Place, size: int | Register) -> list[Register]:
+        """The source's shadow, if a copy is to pass it through registers."""
+        return []
+
     def _move(self, target: Shadowed, to: Place, source: Shadowed, start: Place, size: int | Register) -> None:
         b, length = self.b, self.b.i64(0).like(size)
+        shadow = self.shadow_words(start, size)
         if not (self.accesses.spaces(source) | self.accesses.spaces(target)) <= {t.LOCAL, t.PRIVATE}:
-            if isinstance(size, int) and size <= SHORT_COPY:
+            if shadow:
+                found = reduce(or_, shadow).nonzero
+            elif isinstance(size, int) and size <= SHORT_COPY:
                 found = self.is_any_set(start.undefined, size)
             else:
                 found = b.call(access.any_undefined, start.undefined, length)
             self.carry_if(found, source, target)
-        for plane in ("data", "undefined"):
+        for index, word in enumerate(shadow):
+            to.undefined.at(index * word.type.size).store(word)
+        for plane in ("data",) if shadow else ("data", "undefined"):
             b.lines.append(
                 f"call void @llvm.memmove({getattr(to, plane)}, {getattr(start, plane)}, {length}, i1 false)"
             )

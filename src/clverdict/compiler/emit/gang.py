@@ -47,6 +47,7 @@ WORK_ITEM, GANG = "work.item", "work.gang"
 UNNOTED, UNSHADOWED, CONFLICT = -2, -3, -4
 """What a gang returns when it gives up, besides `GAVE_UP`. From `CONFLICT` down it names an allocation."""
 BARRIERS = ("barrier", "work_group_barrier")
+MOST_WORDS = 32
 MOST_CELLS = 8
 """Of one lane's access, for the lanes to mark them in step."""
 PARAMETERS = {"item": 1, "x": 1, "y": 0, "z": 0}
@@ -251,6 +252,19 @@ class Gang(FastEmitter):
             return super().is_any_set(shadow, size)
         unit = min(size & -size, 8)
         return shadow.load(t.vector(t.integer(8 * unit), size // unit)).reduce("or").nonzero
+
+    def shadow_words(self, place: Place, size: int | Register) -> list[Register]:
+        """LLVM would keep a struct's shadow as one vector of bytes, which takes a second to widen."""
+        if not isinstance(size, int) or size > MOST_WORDS * (unit := min(size & -size, 4)):
+            return []
+        kind = t.integer(8 * unit)
+        slots = [self.b.slot(kind.text) for _ in range(size // unit)]
+        for slot in slots:
+            slot.store(self.b.const(kind, 0))
+        with self.b.when(place.maybe_undefined):
+            for index, slot in enumerate(slots):
+                slot.store(place.undefined.at(index * unit).load(kind))
+        return [slot.load(kind) for slot in slots]
 
     def update(self, pointer: Shadowed, place: Place, attempt: Attempt, atomic: Atomic) -> Register:
         family, manner = self.accesses.family(pointer), (atomic.combining, atomic.type.size)

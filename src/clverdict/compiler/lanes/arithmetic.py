@@ -19,6 +19,7 @@ from clverdict.compiler.lanes.values import (
     Values,
     blend,
     component,
+    either,
     first_lane,
     joined,
     last_lane,
@@ -64,6 +65,24 @@ def _overflows(one: Instruction, first: Register, second: Register) -> Register:
     return first.b.op(f"extractvalue {pair} {both.ref}, 1", flags)
 
 
+def _divided(code: str, first: Register, second: Register) -> Register:
+    """Vectors have no integer division. In doubles, the quotient of 32-bit numbers never rounds up to a whole one."""
+
+    def in_doubles(x: Register, y: Register, sign: str) -> Register:
+        dividend, divisor = (each.cast(f"{sign}itofp", x.type.of(t.DOUBLE)) for each in (x, y))
+        quotient = (dividend / divisor).cast(f"fpto{sign}i", x.type)
+        return quotient if code.endswith("div") else x - quotient * y
+
+    if first.type.scalar.bits <= 32:
+        return in_doubles(first, second, code[0])
+    return either(
+        ((first | second) >> 31).nonzero.any,
+        lambda: first.binary(code, second),
+        lambda: in_doubles(first.resize(t.I32), second.resize(t.I32), "s").resize(first.type.scalar),
+        False,
+    )
+
+
 def _mask_of(shuffle: Instruction) -> list[int]:
     text, count = shuffle.operands[2].ref, shuffle.type.count
     lanes = [int(lane) if lane.isdigit() else 0 for lane in re.findall(r"i32 (\w+)", text)] or [0]
@@ -100,7 +119,7 @@ class Arithmetic:
     def _widened(self, one: Instruction, mask: Register) -> Register:
         args, code, kind = list(map(self._values.wide, one.operands)), one.code, wide_type(one.type)
         if code in ("udiv", "sdiv", "urem", "srem") and (one.operands[1].constant or 0) <= 0:
-            args[1] = blend(mask, args[1], args[1].like(1))
+            return _divided(code, blend(mask, args[0], args[0].like(0)), blend(mask, args[1], args[1].like(1)))
         if code in BINARY:
             return args[0].binary(code, args[1])
         if code in ("icmp", "fcmp"):

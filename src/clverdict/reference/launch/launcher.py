@@ -62,21 +62,20 @@ class Execution(msgspec.Struct):
 class Repeater:
     """Runs a launch again with other values, with every check and none of the planning."""
 
-    def __init__(self, prepared: Prepared, watch: Watch) -> None:
-        self._prepared, self._watch, self._left = prepared, watch, UNTIMED_RUNS
-        self._running = Running(prepared.cores, UNTIMED_PATIENCE, False, prepared)
+    def __init__(self, ready: Ready, watch: Watch) -> None:
+        self._ready, self._watch = ready, watch
+        self._running = Running(ready.prepared.cores, UNTIMED_PATIENCE, False, ready.prepared)
 
     def __call__(self, values: bytes) -> bool:
         """Whether it has run, and found nothing. If not, nothing has changed, and `Launcher.run` must do it."""
-        if not self._left:
+        if self._ready.untimed_runs >= UNTIMED_RUNS:
             return False
-        self._left -= 1
-        prepared = self._prepared
+        self._ready.untimed_runs += 1
+        prepared = self._ready.prepared
         prepared.arguments[:], self._watch.running = values, self._running
         needs = prepared.run()
         self._watch.running = None
         if needs:
-            self._left = 0
             prepared.take_back()
         return not needs
 
@@ -229,10 +228,10 @@ class Launcher:
     def repeater(self, request: Request) -> Repeater | None:
         """For a launch that has just run and found nothing, if it is brief and needs nothing but its quick code."""
         ready = self._ready.get(request)
-        if not ready or not ready.is_settled or request.has_pipes or self.lock_step.assumed:
+        if not ready or not ready.is_quiet or self.lock_step.assumed:
             return None
         is_brief = ready.items * ready.lessons.seconds_for_an_item < BRIEF_SECONDS
-        return Repeater(ready.prepared, self._watch) if is_brief else None
+        return Repeater(ready, self._watch) if is_brief else None
 
     def _run_member(self, measure: bool, request: Request, values: bytes, manner: Manner) -> Execution:
         try:

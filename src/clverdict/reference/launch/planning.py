@@ -66,8 +66,10 @@ class Ready:
         is_recut, in_gangs = way.shape is not prepared.request, prepared.codes[0].plan.lanes > 1
         self.is_plain = bool(manner.nudges) or not (is_recut or in_gangs)
         """A sample that does not end is only left out."""
-        self.is_settled = not (self._passing or way.careful or lessons.flags or prepared.plan.prints)
-        """Its code is final, and a run that does not give up has nothing to say."""
+        self.is_quiet = not (way.careful or lessons.flags or prepared.plan.prints or prepared.request.has_pipes)
+        """A run that does not give up has nothing to say."""
+        self.untimed_runs = 0
+        """Since the last that was timed."""
 
     def suits(self, manner: Manner) -> bool:
         if self._version != self.lessons.version or (manner is not self.manner and manner != self.manner):
@@ -86,7 +88,8 @@ class Ready:
 
     def has_run(self, seconds: float) -> None:
         for choice, share in self._passing:
-            choice.code.seconds += seconds * share
+            choice.code.seconds += seconds * share * (1 + self.untimed_runs)
+        self.untimed_runs = 0
 
 
 def _watches(plan: Plan, lessons: Lessons, tier: Tier) -> dict[int, int]:
