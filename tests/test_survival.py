@@ -222,7 +222,7 @@ def test_a_fault_is_told_while_the_application_goes_on(spawn, app):
     process = when_ready(spawn("check", "--", app, "idle", "overrun"))
     assert select.select([process.stderr], [], [], 60)[0]
     line = process.stderr.readline()
-    assert (process.poll(), "found so far" in line, "line 3" in line) == (None, True, True), line
+    assert (process.poll(), line.startswith("error[out-of-bounds]")) == (None, True), line
     process.terminate()
     assert process.wait(30) == 1
 

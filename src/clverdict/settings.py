@@ -26,6 +26,12 @@ class Settings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True)
     kernels: list[str] = field(default_factory=list)
     """Patterns for the kernels to report on; empty for all."""
     max_findings: int | None = 100
+    baseline: str | None = None
+    """An earlier JSON report, whose findings are hidden."""
+    show_all: bool = field(default=False, name="all")
+    """Every finding is reported by itself and in full, however many there are."""
+    stop_at_first: bool = False
+    """The work ends at the first error of the program's that is not hidden."""
 
     def __post_init__(self) -> None:
         too_few = self.max_findings is not None and self.max_findings < 1
@@ -53,6 +59,7 @@ def load(start: Path) -> Settings:
     except (ValueError, msgspec.ValidationError) as error:
         raise UserError(f"{path}: {error}") from None
     settings.suppressions = [str(path.parent / name) for name in settings.suppressions]
+    settings.baseline = settings.baseline and str(path.parent / settings.baseline)
     if settings.like and (path.parent / settings.like).is_file():
         settings.like = str(path.parent / settings.like)
     return settings

@@ -13,7 +13,7 @@ from clverdict.cli import files, process
 from clverdict.errors import UserError
 from clverdict.findings import RULES
 from clverdict.findings.outcomes import EXIT_STATUS
-from clverdict.report.results import Report, WordedFinding
+from clverdict.report.results import Report
 from clverdict.report.text import Terminal, printable, table
 from clverdict.settings import Settings
 
@@ -60,12 +60,9 @@ def _as_shell_status(status: int) -> int:
 def check(options: Namespace) -> int:
     from clverdict.jobs.check import check
 
-    def announce(finding: WordedFinding) -> None:
-        line = f", line {finding.line}" if finding.line else ""
-        terminal.write(printable(f"clverdict: found so far: {finding.message}{line}"))
-
-    terminal = Terminal(sys.stderr)
-    report = check(options.command, _settings(options), bool(options.html), announce)
+    settings = _settings(options)
+    terminal = Terminal(sys.stderr, is_brief=not settings.show_all)
+    report = check(options.command, settings, bool(options.html), terminal.tell)
     status = _present(options, terminal, report)
     return _as_shell_status(report.app_status) if options.app_status and report.app_status is not None else status
 
@@ -74,8 +71,11 @@ def check(options: Namespace) -> int:
 def run(options: Namespace) -> int:
     from clverdict.jobs.verdicts import run
 
-    terminal = Terminal(sys.stderr)
-    report = run(options.command, options.on, _settings(options), options.output, terminal.progress, bool(options.html))
+    settings = _settings(options)
+    terminal = Terminal(sys.stderr, is_brief=not settings.show_all)
+    report = run(
+        options.command, options.on, settings, options.output, terminal.progress, bool(options.html), terminal.tell
+    )
     return _present(options, terminal, report)
 
 
@@ -83,12 +83,10 @@ def run(options: Namespace) -> int:
 def judge(options: Namespace) -> int:
     from clverdict.jobs.verdicts import judge
 
-    errors = Terminal(sys.stderr)
-    report = judge(
-        options.traces, options.on, _settings(options), errors.progress, options.add_to, timeline=bool(options.html)
-    )
+    settings, errors = _settings(options), Terminal(sys.stderr)
+    report = judge(options.traces, options.on, settings, errors.progress, options.add_to, timeline=bool(options.html))
     errors.progress("")
-    return _present(options, Terminal(sys.stdout), report)
+    return _present(options, Terminal(sys.stdout, is_brief=not settings.show_all), report)
 
 
 @_command

@@ -51,7 +51,9 @@ def _reports(options: Namespace) -> dict[str, Path]:
 
 
 def _inputs(options: Namespace, settings: Settings) -> Iterator[str | Path]:
-    for given in filter(None, (*map(vars(options).get, INPUTS), settings.suppressions, settings.like)):
+    for given in filter(
+        None, (*map(vars(options).get, INPUTS), settings.suppressions, settings.like, settings.baseline)
+    ):
         for word in given if isinstance(given, list) else [given]:
             yield from (word, str(word).rpartition("=")[2])
 

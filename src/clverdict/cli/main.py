@@ -49,6 +49,11 @@ def _control(parser: argparse.ArgumentParser) -> None:
         "--kernel", action="append", dest="kernels", metavar="PATTERN", help="report only on these kernels"
     )
     parser.add_argument("--max-findings", type=int, metavar="N", help="report at most N findings (default 100)")
+    parser.add_argument("--baseline", metavar="FILE", help="hide the findings that an earlier --json FILE holds")
+    parser.add_argument(
+        "--all", dest="show_all", action="store_const", const=True, help="report every finding by itself and in full"
+    )
+    parser.add_argument("--stop-at-first", action="store_const", const=True, help="stop at the program's first error")
 
 
 def _on(parser: argparse.ArgumentParser, what: str, many: bool = True, required: bool = False) -> None:

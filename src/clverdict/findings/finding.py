@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import chain
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from msgspec import Struct, field
 
@@ -38,7 +38,7 @@ class Site(Struct, frozen=True):
 
 
 Trail = tuple[Site, ...]
-"""A place in a kernel, then the calls that lead to it."""
+"""A place, then the calls that lead to it."""
 
 
 class CallName(Struct, frozen=True):
@@ -46,6 +46,16 @@ class CallName(Struct, frozen=True):
 
     function: str
     number: int
+
+
+class Caller(Struct, frozen=True):
+    """What a stack of the host has done."""
+
+    did: Literal["call", "access", "creation", "first launch"]
+    """A kernel's first launch stands in for one whose own stack is not known."""
+    command: int = 0
+    memory: str = ""
+    """What a creation has made."""
 
 
 class Finding(Struct):
@@ -59,8 +69,8 @@ class Finding(Struct):
     """The kernel source that `ends` lie in."""
     related: tuple[int, ...] = ()
     """The other commands that the facts are about."""
-    callers: list[tuple[int, Site]] = field(default_factory=list)
-    """The application's own line for each of these commands, where it is known."""
+    callers: list[tuple[Caller, Trail]] = field(default_factory=list)
+    """The application's own stacks, where they are known."""
     driver: str | None = None
     count: int = 1
     commands: set[int] = field(default_factory=set)

@@ -14,14 +14,17 @@ from clverdict.drivers.replay import Replay
 from clverdict.findings import Coverage, Finding, Outcome
 from clverdict.findings.facts import gaps
 from clverdict.jobs import REFERENCE, Progress
+from clverdict.jobs.herald import Announce, Herald
 from clverdict.jobs.summary import filter_of, idleness, summary
 from clverdict.jobs.timeline import Log
 from clverdict.judging.hearing import Interruption
 from clverdict.judging.trial import PATIENCE, Court, Ruling
 from clverdict.reference.callers import name_callers
+from clverdict.reference.platform import Platform
 from clverdict.reference.profile import NAME
 from clverdict.report.results import Report, Row, Timeline, verdict_of
 from clverdict.report.words import worded
+from clverdict.report.words.aftermath import explanation
 from clverdict.settings import Settings
 from clverdict.trace import Stream, file
 
@@ -56,10 +59,12 @@ class Bench:
         local: bool,
         recorded: bool = True,
         timeline: bool = False,
+        announce: Announce | None = None,
     ) -> None:
         """The traces are `local` if they have just been recorded. Unless `recorded`, only their replays are judged."""
         self._recorded, self._timeline, self._local = recorded, timeline, local
         self._filter, self._settings, self._progress = filter_of(settings), settings, progress
+        self._herald = Herald(self._filter, announce, settings.stop_at_first)
         self._drivers = [discovery.find(name) for name in on if name != REFERENCE]
         self._with_reference = REFERENCE in on
         self._findings: dict[Hashable, Finding] = {}
@@ -74,10 +79,19 @@ class Bench:
         for finding in findings:
             self._findings.setdefault(_identity(finding), finding)
 
+    def _name_callers(self, platform: Platform, findings: list[Finding]) -> None:
+        name_callers(findings, platform.sites, platform.executor.kernels, self._local)
+
+    def _tell(self, platform: Platform, findings: list[Finding]) -> None:
+        if self._herald.is_listening:
+            self._name_callers(platform, findings)
+            self._herald.hear(findings)
+        if self._herald.says_stop:
+            raise KeyboardInterrupt
+
     def _add(self, trace: str, ruling: Ruling, driver: Driver | None) -> None:
         playback, coverage = ruling.hearing.audit.playback, ruling.coverage
-        if self._local:
-            name_callers(playback.platform.sites, ruling.findings)
+        self._name_callers(playback.platform, ruling.findings)
         devices = {profile.label: profile.device for profile in playback.used.values()}
         devices = {driver.label: driver.device} if driver else devices
         for finding in ruling.findings:
@@ -104,7 +118,7 @@ class Bench:
                 yield ruling, driver
                 pending.remove(driver)
         if self._recorded and not (pending and _is_generated(stream)):
-            yield (own := court.judge(stream)), None
+            yield (own := court.judge(stream, listener=self._tell)), None
             audit = own.hearing.audit
             pending = pending if audit.playback.used or own.fault else []
             seconds = audit.platform.executor.launcher.effort
@@ -147,14 +161,15 @@ class Bench:
             self._judge(path, name, status)
         except KeyboardInterrupt as interrupt:
             found = interrupt.findings if isinstance(interrupt, Interruption) else []
-            self.note([*found, Finding(gaps.Interrupted())])
+            self.note([*found, self._herald.reason_to_end()])
             self.is_interrupted = True
 
     def _row(self, trace: str, label: str, row: _Row) -> Row:
         kept = summary(row.findings, row.coverage, self._filter, idleness(row.coverage, 1)).findings
         errors = (one for one in kept if one.severity == "error")
         names = (f"{one.rule} in command {one.command}" if one.blame == "driver" else one.rule for one in errors)
-        return Row(trace, label, verdict_of(kept), ", ".join(dict.fromkeys(names)))
+        explained = explanation(kept, row.findings, row.coverage) if row.device else ""
+        return Row(trace, label, verdict_of(kept), ", ".join(dict.fromkeys(names)), explained)
 
     def runs(self, trace: str) -> list[tuple[Device, list[Finding]]]:
         """The devices that have run this trace, each with all findings about it, hidden or not."""

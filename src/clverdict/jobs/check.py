@@ -1,9 +1,8 @@
 """`check`: runs a command with the reference as its only platform."""
 
-from collections.abc import Callable, Sequence
-from itertools import filterfalse, islice
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from time import monotonic
 
 from clverdict.api import calls as c
 from clverdict.api.records import Device, Includes
@@ -13,9 +12,10 @@ from clverdict.drivers.recording import bypasses
 from clverdict.drivers.session import Session
 from clverdict.drivers.wire import Connection
 from clverdict.errors import UserError
-from clverdict.findings import Coverage, Finding, Findings, Outcome
+from clverdict.findings import Coverage, Finding, Findings
 from clverdict.findings.facts import gaps
 from clverdict.jobs.capture import preprocessor
+from clverdict.jobs.herald import Announce, Herald
 from clverdict.jobs.loading import Loader
 from clverdict.jobs.summary import filter_of, idleness, summary
 from clverdict.jobs.timeline import Log
@@ -24,13 +24,9 @@ from clverdict.reference.callers import name_callers
 from clverdict.reference.launch.watchdog import Limits
 from clverdict.reference.likeness import Likeness
 from clverdict.reference.live import Server
-from clverdict.report.control import Filter
-from clverdict.report.results import Report, Row, WordedFinding
+from clverdict.report.results import Report, Row
 from clverdict.report.words import worded
 from clverdict.settings import Settings
-
-ANNOUNCE_SECONDS = 1.0
-MAX_ANNOUNCED = 10
 
 
 def _device_like(name: str) -> Device:
@@ -71,12 +67,12 @@ def _likeness(settings: Settings) -> Likeness | None:
 class Checker:
     """The reference, for every process that connects to its session."""
 
-    def __init__(self, settings: Settings, timeline: bool = False) -> None:
+    def __init__(self, settings: Settings, timeline: bool = False, herald: Herald | None = None) -> None:
         self._limits = Limits(settings.timeout, lock_step=settings.lock_step)
         self.like = _likeness(settings)
         self.servers: dict[int, Server] = {}
         self.logs: dict[int, Log] = {}
-        self._timeline = timeline
+        self._timeline, self._herald = timeline, herald
         self.loaders: dict[int, Loader] = {}
         self._store = Store()
         self.session = Session(self.serve, None, self._store.mark)
@@ -97,14 +93,27 @@ class Checker:
             self.logs[index] = log = Log()
             records = log.follow(records, server.p.findings)
         self.servers[index] = server
-        server.serve(records, connection.reply)
+        server.serve(records, connection.reply, partial(self._tell, index))
+        for _ in records:  # after a stop, the process gets no answer until it is ended
+            pass
+
+    def _tell(self, index: int, findings: list[Finding]) -> bool:
+        """Returns whether to go on."""
+        if self._herald and self._herald.is_listening and (certain := self.loaders[index].certain(findings)):
+            self._name_callers(index, certain)
+            self._herald.hear(certain)
+        return not (self._herald and self._herald.says_stop)
+
+    def _name_callers(self, index: int, findings: list[Finding]) -> None:
+        p = self.servers[index].p
+        name_callers(findings, p.sites, p.executor.kernels, is_local=True)
 
     def findings(self) -> list[Finding]:
         """Those since the last time."""
         merged = Findings()
         for index, server in sorted(self.servers.items()):
             own = self.loaders[index].weighed(server.p.findings.take())
-            name_callers(server.p.sites, own)
+            self._name_callers(index, own)
             for finding in own:
                 merged.add(finding, (finding.place, finding.facts))
             for bypass in bypasses(server.process) if server.process else ():
@@ -112,38 +121,21 @@ class Checker:
         return list(merged)
 
 
-class _Herald:
-    """Tells of the first few errors while the application goes on. A short run leaves them to the report."""
-
-    def __init__(self, checker: Checker, wanted: Filter, announce: Callable[[WordedFinding], None]) -> None:
-        self._checker, self._wanted, self._announce = checker, wanted, announce
-        self._due, self._waiting, self._left = 0.0, list[Finding](), MAX_ANNOUNCED
-        self._counts: dict[int, int] = {}
-
-    def __call__(self) -> None:
-        if not self._left or monotonic() < self._due:
-            return
-        ripe, self._waiting, self._due = self._waiting, [], monotonic() + ANNOUNCE_SECONDS
-        for finding in islice(filterfalse(self._wanted.hides, map(worded, ripe)), self._left):
-            self._announce(finding)
-            self._left -= 1
-        for index, server in list(self._checker.servers.items()):
-            found = list(server.p.findings)
-            fresh, self._counts[index] = found[self._counts.get(index, 0) :], len(found)
-            self._waiting += [one for one in fresh if one.outcome is Outcome.FAULTY]
-
-
 def check(
-    command: Sequence[str],
-    settings: Settings | None = None,
-    timeline: bool = False,
-    announce: Callable[[WordedFinding], None] = lambda _: None,
+    command: Sequence[str], settings: Settings | None = None, timeline: bool = False, announce: Announce | None = None
 ) -> Report:
     """Runs the command on the reference, and reports the program's faults. An interrupt keeps those found so far."""
     settings = settings or Settings()
-    wanted, checker = filter_of(settings), Checker(settings, timeline)
+    herald = Herald(wanted := filter_of(settings), announce, settings.stop_at_first)
+
+    def end_if_stopped() -> None:
+        if herald.says_stop:
+            raise KeyboardInterrupt
+
+    checker = Checker(settings, timeline, herald)
     with checker.session as session:
-        status, lost = session.run(command, settings.timeout, _Herald(checker, wanted, announce))
+        status, lost = session.run(command, settings.timeout, end_if_stopped)
+    status = None if herald.says_stop else status
     servers = checker.servers.values()
     for server in servers:
         server.p.conclude(status)
@@ -153,7 +145,7 @@ def check(
     findings += [finding for loader in checker.loaders.values() for finding in loader.set_aside()]
     coverage = sum((server.p.coverage(list(server.p.findings)) for server in servers), Coverage())
     if status is None:
-        findings.append(Finding(gaps.Interrupted()))
+        findings.append(herald.reason_to_end())
     elif status:
         declined = next((server.declined for server in servers if server.declined), "")
         findings.append(Finding(gaps.AppFailed(status, declined)))

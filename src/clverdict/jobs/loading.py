@@ -9,6 +9,7 @@ import contextlib
 import os
 import time
 from collections.abc import Iterator
+from math import inf
 
 from clverdict.api import calls as c
 from clverdict.api.constants import DeviceInfo, ProgramInfo
@@ -77,13 +78,15 @@ class Loader:
             yield record
         self._connection.acknowledge(calls)
 
+    def certain(self, findings: list[Finding]) -> list[Finding]:
+        """If the application has no source to fall back on, its invalid calls since the refusal follow from that."""
+        since = self._refused[0] if self._refused else inf
+        return [one for one in findings if one.rule != "invalid-call" or (one.command or 0) < since]
+
     def weighed(self, findings: list[Finding]) -> list[Finding]:
-        """If the application had no source to fall back on, its invalid calls since the refusal follow from that."""
-        if not self._refused:
-            return findings
-        (number, path), self._refused = self._refused, None
-        kept = [one for one in findings if one.rule != "invalid-call" or (one.command or 0) < number]
-        return [*kept, Finding(gaps.UnknownBinary(path))]
+        """Once it is too late to fall back on source."""
+        kept, refused, self._refused = self.certain(findings), self._refused, None
+        return [*kept, Finding(gaps.UnknownBinary(refused[1]))] if refused else kept
 
     def set_aside(self) -> Iterator[Finding]:
         """Once the command has ended. A cache that is keyed by the driver's version keeps ours apart by itself."""

@@ -6,16 +6,20 @@ from pathlib import Path
 
 from clverdict.findings import Coverage, Finding
 from clverdict.findings.facts import gaps
+from clverdict.report.baseline import read_baseline
 from clverdict.report.control import Filter, read_suppressions
+from clverdict.report.origins import Sources
 from clverdict.report.results import Report, verdict_of
 from clverdict.report.words import worded
 from clverdict.settings import Settings
 
 
 def filter_of(settings: Settings) -> Filter:
-    """Call it before any work is done, so that a mistake in the suppressions shows at once."""
+    """Call it before any work is done, so that a mistake in the files that it reads shows at once."""
     suppressions = [one for name in settings.suppressions for one in read_suppressions(Path(name))]
-    return Filter(suppressions, settings.kernels, settings.max_findings)
+    baseline = read_baseline(Path(settings.baseline)) if settings.baseline else None
+    limit = None if settings.show_all else settings.max_findings
+    return Filter(suppressions, settings.kernels, limit, baseline, not settings.show_all, Sources(Path.cwd()))
 
 
 def idleness(coverage: Coverage, calls: int, missing_type: int = 0, may_pose: bool = False) -> Iterator[Finding]:
@@ -37,4 +41,5 @@ def summary(findings: Iterable[Finding], coverage: Coverage, wanted: Filter, idl
     said = [worded(finding) for finding in (*findings, *unmatched)]
     if verdict_of(wanted.select(said)) not in ("program-fault", "driver-fault"):
         said += map(worded, idle)
-    return Report(wanted.select(said), coverage=coverage, hidden=sum(map(wanted.hides, said)))
+    hidden, known = wanted.count_hidden(said)
+    return Report(wanted.select(said), coverage=coverage, hidden=hidden, hidden_by_baseline=known)

@@ -15,6 +15,7 @@ from clverdict.findings import Finding
 from clverdict.findings.facts.gaps import Endless, Interrupted
 from clverdict.jobs import REFERENCE, Progress, capture, listing, silent
 from clverdict.jobs.bench import Bench
+from clverdict.jobs.herald import Announce
 from clverdict.judging.audit import Audit
 from clverdict.judging.trial import PATIENCE
 from clverdict.reference.launch.watchdog import Limits
@@ -103,6 +104,7 @@ def run(
     trace: Path | None = None,
     progress: Progress = silent,
     timeline: bool = False,
+    announce: Announce | None = None,
 ) -> Report:
     """Records the command and judges the recording. With no driver installed, it runs on the reference.
 
@@ -115,8 +117,8 @@ def run(
 
         if trace or set(on) - {REFERENCE}:
             raise UserError("no OpenCL driver works here, so nothing can be recorded; `clverdict doctor` says why")
-        return check(command, settings, timeline)
-    bench = Bench(settings, on, progress, local=True, timeline=timeline)
+        return check(command, settings, timeline, announce)
+    bench = Bench(settings, on, progress, local=True, timeline=timeline, announce=announce)
     with tempfile.TemporaryDirectory(prefix="clverdict-") as folder:
         path = trace or Path(folder, "run.cltrace")
         status, is_empty = capture.record(

@@ -4,7 +4,7 @@ Each time it sees the driver's version of some memory, it goes on from that, so 
 a fault piles up. It convicts no data: where the two differ, it leaves a question for the ladder.
 """
 
-from collections.abc import Hashable, Set
+from collections.abc import Callable, Hashable, Set
 from math import prod
 
 from xxhash import xxh3_64_intdigest
@@ -16,7 +16,7 @@ from clverdict.findings import RULES, Finding
 from clverdict.findings.facts import gaps
 from clverdict.findings.latitude import Latitude
 from clverdict.judging.conduct import Conduct
-from clverdict.judging.lineage import Lineage, Origin, Step
+from clverdict.judging.lineage import Lineage, Origin, Step, ancestry
 from clverdict.judging.playback import Agreed, Before, Finished, Playback, Sighting
 from clverdict.judging.questions import Marked, Question, TextQuestion, Versions
 from clverdict.judging.shelf import Shelf
@@ -29,6 +29,7 @@ from clverdict.reference.launch.printing import Printout
 from clverdict.reference.launch.request import Request
 from clverdict.reference.launch.watchdog import Limits
 from clverdict.reference.objects import Mem
+from clverdict.reference.platform import Platform
 from clverdict.reference.schedule import Command, LaunchSummary
 from clverdict.reference.storage import Storage
 from clverdict.trace import Stream
@@ -36,6 +37,8 @@ from clverdict.trace import Stream
 KEPT_BYTES = 16 << 20
 """Memory up to this size is kept from before a command, to tell that the driver left the old contents."""
 SPARSE_BYTES, SPARSE_BYTES_FOR_AN_ITEM = 1 << 20, 1 << 10
+Listener = Callable[[Platform, list[Finding]], None]
+"""Gets new findings at once, for as long as the driver has done nothing that they could follow from."""
 
 
 def is_sparse(request: Request, size: int) -> bool:
@@ -59,7 +62,12 @@ def latitudes_of(request: Request, execution: Execution) -> frozenset[Latitude]:
 
 class Audit(Observer):
     def __init__(
-        self, stream: Stream, limits: Limits, only: Set[int] | None = None, distrusted: Set[int] = frozenset()
+        self,
+        stream: Stream,
+        limits: Limits,
+        only: Set[int] | None = None,
+        distrusted: Set[int] = frozenset(),
+        listener: Listener | None = None,
     ) -> None:
         """It runs `only` these launches, and does not go on from the sightings that are `distrusted`."""
         self.stream, self.limits, self._only, self._distrusted = stream, limits, only, distrusted
@@ -86,10 +94,18 @@ class Audit(Observer):
         self._old: dict[tuple[Storage, Box], bytes] = {}
         self._printouts: list[tuple[Step, Printout]] = []
         self._text: list[bytes] = []
-        self._has_differed = False
+        self._has_differed = self._has_spoiled = False
+        self._listener, self._told = listener, 0
+
+    def _tell(self) -> None:
+        findings = self.platform.findings
+        if self._listener and len(findings) > self._told and not (self._has_differed or self.conduct.accusations):
+            fresh, self._told = list(findings)[self._told :], len(findings)
+            self._listener(self.platform, fresh)
 
     def run(self) -> "Audit":
         for event in self.playback:
+            self._tell()
             if isinstance(event, Sighting):
                 self._sight(event)
             elif isinstance(event, Agreed):
@@ -133,6 +149,7 @@ class Audit(Observer):
         return CHECKED if self._only is None or command.id in self._only else None
 
     def launched(self, command: Command, request: Request, execution: Execution | None) -> None:
+        self._tell()
         if not execution:
             return
         prepared, summary = execution.prepared, request.summary
@@ -191,6 +208,13 @@ class Audit(Observer):
             )
         )
 
+    def _note_spoiled(self, sighting: Sighting, origin: Origin) -> None:
+        """The first stands for all, so only its lineage is followed."""
+        steps = () if self._has_spoiled else ancestry([origin.step])
+        kernels = frozenset(step.command.launch.signature.name for step in steps if step.command.launch)
+        facts, self._has_spoiled = gaps.Spoiled(sighting.seen.storage.name, kernels), True
+        self.platform.findings.add(Finding(facts, call=name_of(sighting.command.call), secondary=True), gaps.Spoiled)
+
     def _compare(self, sighting: Sighting, origin: Origin) -> bool:
         """Whether the driver's bytes are those of this memory, so that the reference can go on from them."""
         expected, actual, own = sighting.seen.contents, sighting.actual, not sighting.is_snapshot
@@ -210,7 +234,7 @@ class Audit(Observer):
             return False
         self._has_differed |= differs
         if spoiled:
-            self.platform.findings.add(Finding(gaps.Spoiled(), call=name_of(sighting.command.call), secondary=True))
+            self._note_spoiled(sighting, origin)
         elif differs:
             self._ask(sighting, origin, differing)
         word = self.platform.word

@@ -10,7 +10,7 @@ from clverdict.findings import Coverage, Finding
 from clverdict.findings.facts.host import InvalidCall
 from clverdict.judging.accusation import Accusation
 from clverdict.judging.answers import Answers, Rigour
-from clverdict.judging.audit import Audit
+from clverdict.judging.audit import Audit, Listener
 from clverdict.judging.macros import WithMacros, settings_against, weight_of
 from clverdict.reference.launch.watchdog import Limits
 from clverdict.trace import Stream
@@ -71,8 +71,10 @@ def _without_consequences(audit: Audit, answers: Answers, accusations: list[Accu
     return findings
 
 
-def _hear(stream: Stream, limits: Limits, rigour: Rigour, only: Set[int] | None) -> Hearing:
-    audit, answers = Audit(stream, limits, only), Answers()
+def _hear(
+    stream: Stream, limits: Limits, rigour: Rigour, only: Set[int] | None, listener: Listener | None = None
+) -> Hearing:
+    audit, answers = Audit(stream, limits, only, listener=listener), Answers()
     try:
         audit.run()
         if audit.questions or audit.text_questions:
@@ -86,9 +88,15 @@ def _hear(stream: Stream, limits: Limits, rigour: Rigour, only: Set[int] | None)
     return Hearing(audit, answers, findings, accusations)
 
 
-def hear(stream: Stream, limits: Limits, rigour: Rigour = Rigour.PATIENT, only: Set[int] | None = None) -> Hearing:
+def hear(
+    stream: Stream,
+    limits: Limits,
+    rigour: Rigour = Rigour.PATIENT,
+    only: Set[int] | None = None,
+    listener: Listener | None = None,
+) -> Hearing:
     """Under the driver's likeliest macros. Raises `Interruption` in place of `KeyboardInterrupt`."""
-    best = _hear(stream, limits, rigour, only)
+    best = _hear(stream, limits, rigour, only, listener)
     adopted: Setting = ()
     for setting in settings_against(best.accusations):
         # Each is tried alone, so that none is missed, and on top of what has helped, which may be in another program.

@@ -361,8 +361,6 @@ class Playback:
     def _note(self, record: Record) -> None:
         p = self.platform
         match record:
-            case r.Site():
-                p.sites[record.number] = record
             case r.Process():
                 self.process, p.word = record, record.word_bits // 8
                 if record.inherited:
@@ -408,6 +406,8 @@ class Playback:
         for record in following:  # what is recorded after a call, and says what that call is
             if isinstance(record, r.Device):
                 p.objects.add_device(record)
+            elif isinstance(record, r.Site):
+                p.sites[record.number] = record
             elif isinstance(record, r.PassedOn) and record.number:
                 self._passed_on(record)
             elif isinstance(record, r.LeftRunning) and call and call.number == record.number:

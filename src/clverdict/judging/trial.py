@@ -26,6 +26,7 @@ from clverdict.findings.facts.driver import Doubt, Open
 from clverdict.findings.latitude import Latitude
 from clverdict.judging.accusation import Accusation
 from clverdict.judging.answers import Rigour
+from clverdict.judging.audit import Listener
 from clverdict.judging.hearing import Hearing, Interruption, hear
 from clverdict.judging.windows import windows_of
 from clverdict.reference.launch.watchdog import Limits
@@ -134,9 +135,11 @@ class Court:
                 writer.close()
             yield file.read(path)[0]
 
-    def _hear(self, stream: Stream, rigour: Rigour, only: Set[int] | None = None) -> Hearing:
+    def _hear(
+        self, stream: Stream, rigour: Rigour, only: Set[int] | None = None, listener: Listener | None = None
+    ) -> Hearing:
         self._progress("running the reference")
-        return hear(stream, self.limits, Rigour.BOUNDS if self._rigour is Rigour.BOUNDS else rigour, only)
+        return hear(stream, self.limits, Rigour.BOUNDS if self._rigour is Rigour.BOUNDS else rigour, only, listener)
 
     def _again(self, stream: Stream, driver: Driver, replay: Replay) -> Hearing:
         with self.replayed(stream, driver, replay) as again:
@@ -204,9 +207,9 @@ class Court:
         accusations = [first, *(one for one in own.accusations if one is not first)]
         return _ruling(own, findings, accusations, _doubt_about(own, first) if shown == 1 else None, runs - 1)
 
-    def judge(self, stream: Stream, driver: Driver | None = None) -> Ruling:
+    def judge(self, stream: Stream, driver: Driver | None = None, listener: Listener | None = None) -> Ruling:
         """`driver` is the one that the stream was recorded on. Without it, we look for that among those installed."""
-        own = self._hear(stream, Rigour.QUICK if driver or self._trusted else Rigour.PATIENT)
+        own = self._hear(stream, Rigour.QUICK if driver or self._trusted else Rigour.PATIENT, listener=listener)
         audit = own.audit
         is_unheard = audit.platform.executor.printed and not audit.playback.process.replayed
         if not (own.accusations or own.answers.is_blurred or is_unheard or _uncertain(own)):

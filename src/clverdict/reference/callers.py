@@ -1,65 +1,63 @@
-"""Names the application's own line for a call. Only for a run on this machine, since it opens the files named."""
+"""Gives findings the application's own stack for their calls, without the frames of libraries."""
 
-import contextlib
 import linecache
 import os
 import re
-from collections.abc import Iterable, Mapping
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice, takewhile
 
 from clverdict.api import records
-from clverdict.findings import Finding, Site
+from clverdict.findings import Finding, Site, Trail
 from clverdict.findings.facts.host import HostAccess
+from clverdict.findings.finding import Caller
+from clverdict.findings.kinship import subject_of
+from clverdict.reference.host_lines import Line, lines_before
 
-NOT_THE_APPLICATIONS = re.compile(
-    r"[/\\](?:site|dist)-packages[/\\]|[/\\]lib[/\\]python3|^<|/libOpenCL|/libc\.so|/shim\d\d\.so"
-)
-
-
-@cache
-def _source_line(module: str, offset: int) -> tuple[str, int] | None:
-    from elftools.common.exceptions import DWARFError, ELFError
-    from elftools.elf.elffile import ELFFile
-
-    with contextlib.suppress(OSError, ELFError, DWARFError), open(module, "rb") as stream:
-        elf = ELFFile(stream)
-        if not elf.get_section_by_name(".debug_line"):
-            return None
-        address = offset - 1 + min(segment["p_vaddr"] for segment in elf.iter_segments("PT_LOAD"))  # inside the call
-        dwarf = elf.get_dwarf_info()
-        ranges = dwarf.get_aranges()
-        start = ranges.cu_offset_at_addr(address) if ranges else None
-        for unit in dwarf.iter_CUs() if start is None else [dwarf.get_CU_at(start)]:
-            program, previous = dwarf.line_program_for_CU(unit), None
-            for state in (entry.state for entry in (program.get_entries() if program else ()) if entry.state):
-                if program and previous and previous.address <= address < state.address:
-                    first = int(program.header.version < 5)  # earlier versions count from 1
-                    entry, folders = program["file_entry"][previous.file - first], program["include_directory"]
-                    home = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
-                    folder = folders[entry.dir_index - first] if entry.dir_index >= first else b""
-                    return os.fsdecode(
-                        os.path.normpath(os.path.join(home.value if home else b"", folder, entry.name))
-                    ), previous.line
-                previous = None if state.end_sequence else state
-    return None
+MOST_FRAMES = 6
+LIBRARY_CODE = re.compile(r"[/\\](?:site|dist)-packages[/\\]|[/\\]lib[/\\]python3|[/\\]Python3\d*[/\\]Lib[/\\]|^<")
+LIBRARY_MODULE = re.compile(r"^(?:/usr)?/lib(?:32|64)?/|[/\\](?:libOpenCL|libc\.so|shim\d\d\.so|OpenCL\.dll)")
+LIBRARY_HEADER = re.compile(r"^/usr/(?:local/)?include/|[/\\]include[/\\]c\+\+[/\\]|[/\\]CL[/\\]\w+\.hpp$")
+TEST_RUNNER = re.compile(r"[/\\]_pytest[/\\]")
 
 
-def _place(site: records.Site) -> Site | None:
-    python = [(os.fsdecode(file), line) for file, line in site.python]
-    native = ((os.fsdecode(module), offset) for module, offset in site.native)
-    own = [frame for frame in python if not NOT_THE_APPLICATIONS.search(frame[0])] or python[-1:]
-    lines = own or filter(None, (_source_line(*frame) for frame in native if not NOT_THE_APPLICATIONS.search(frame[0])))
-    for file, line in lines:
-        return Site(file, line, 0, linecache.getline(file, line).rstrip("\r\n"), host=True)
-    return None
+def _python_frames(site: records.Site) -> list[Line]:
+    """If all lie in libraries, the outermost stands for the application."""
+    frames = [(os.fsdecode(file), line) for file, line in site.python]
+    inside_test = list(takewhile(lambda frame: not TEST_RUNNER.search(frame[0]), frames))
+    return [frame for frame in inside_test if not LIBRARY_CODE.search(frame[0])] or inside_test[-1:]
 
 
-def name_callers(sites: Mapping[int, records.Site], findings: Iterable[Finding]) -> None:
+def _native_frames(site: records.Site) -> Iterator[Line]:
+    for module, offset in ((os.fsdecode(module), offset) for module, offset in site.native):
+        if not LIBRARY_MODULE.search(module) and not LIBRARY_CODE.search(module):
+            yield from (line for line in lines_before(module, offset) if line[1] and not LIBRARY_HEADER.search(line[0]))
+
+
+def _trail(site: records.Site, is_local: bool) -> Trail:
+    frames = islice(_python_frames(site) or (_native_frames(site) if is_local else ()), MOST_FRAMES)
+    return tuple(
+        Site(file, line, 0, linecache.getline(file, line).rstrip("\r\n") if is_local else "", host=True)
+        for file, line in frames
+    )
+
+
+def _sites(
+    finding: Finding, sites: Mapping[int, records.Site], first_launches: Mapping[str, int]
+) -> Iterator[tuple[Caller, records.Site | None]]:
+    if isinstance(facts := finding.facts, HostAccess) and facts.code.module:
+        yield Caller("access"), records.Site(0, [(facts.code.module, facts.code.offset)], [])
+    if finding.command is not None and (finding.kernel or not finding.ends or finding.severity == "error"):
+        yield from ((Caller("call", number), sites.get(number)) for number in (finding.command, *finding.related))
+        if finding.command not in sites and (first := first_launches.get(finding.kernel or "")):
+            yield Caller("first launch", first), sites.get(first)
+    if (subject := subject_of(facts)).creation and subject.creation != finding.command:
+        yield Caller("creation", subject.creation, subject.owner), sites.get(subject.creation)
+
+
+def name_callers(
+    findings: Iterable[Finding], sites: Mapping[int, records.Site], first_launches: Mapping[str, int], is_local: bool
+) -> None:
+    """Only for a run on this machine, which `is_local`, does it open the files that the sites name."""
     for finding in findings:
-        if finding.command is None or (finding.ends and finding.severity != "error"):
-            continue
-        places = ((number, _place(sites[number])) for number in (finding.command, *finding.related) if number in sites)
-        finding.callers = [(number, place) for number, place in places if place]
-        if isinstance(facts := finding.facts, HostAccess) and facts.code.module:
-            access = _place(records.Site(0, [(facts.code.module, facts.code.offset)], []))
-            finding.callers[:0] = [(0, access)] if access else []
+        known = ((caller, _trail(site, is_local)) for caller, site in _sites(finding, sites, first_launches) if site)
+        finding.callers = [(caller, trail) for caller, trail in known if trail]

@@ -63,7 +63,8 @@ class Executor:
         """The pages of each that commands have written, and that have not been held against the host's."""
         self.printed: list[tuple[Command, Printout]] = []
         self.launches = self.left_out = 0
-        self.kernels: set[str] = set()
+        self.kernels: dict[str, int] = {}
+        """With the first launch of each."""
         self._is_blind = False
         """Spoiled memory may lack what a command would have written."""
         self.waits_for_host = 0
@@ -216,7 +217,7 @@ class Executor:
         if 0 in request.size:
             return
         self.launches += 1
-        self.kernels.add(request.signature.name)
+        self.kernels.setdefault(request.signature.name, command.id)
         command.launch = request.summary
         for mem in () if request.has_run else request.holds:
             if mem.size <= DENSE * prod(request.size) and not mem.flags & MemFlag.READ_ONLY:

@@ -59,7 +59,9 @@ class Server:
         self._like, self._on_build = like, on_build
         self._blocked: dict[int, tuple[c.Call, list[Command], float]] = {}
         self._contexts = 0
-        self._reported = 0
+        self._reported = self._kernels = self._told = 0
+        """How many findings and kernels a site has been asked for, and how many findings have been told."""
+        self._awaits_site = False
 
     def _note(self, record: Record) -> None:
         p = self.p
@@ -83,7 +85,7 @@ class Server:
             case SvmWritten():
                 loans.note_svm_written(p, record.data)
             case Site():
-                p.sites[record.number] = record
+                p.sites[record.number], self._awaits_site = record, False
             case Opaque():
                 p.findings.add(Finding(gaps.Uncaptured(record.reason)))
 
@@ -147,8 +149,10 @@ class Server:
             p.executor.printed.clear()
         if p.reshaped:
             p.reshaped, reply.flags = False, reply.flags | FORGET
-        if len(p.findings) > self._reported:
-            self._reported, reply.flags = len(p.findings), reply.flags | WANT_SITE
+        if len(p.findings) > self._reported or len(p.executor.kernels) > self._kernels:
+            self._reported, self._kernels = len(p.findings), len(p.executor.kernels)
+            reply.flags |= WANT_SITE
+        self._awaits_site = reply.flags & (WANT_SITE | WAITING) == WANT_SITE
         return reply
 
     def _answer(self, call: c.Call) -> Reply:
@@ -167,6 +171,7 @@ class Server:
             status, flags = self._wait(call, awaited, None)
             return self._reply(status, result, flags, True)
         flags = REPEATABLE if not status and self._is_repeatable(call) else 0
+        flags |= WANT_SITE if call.makes == "mem" or isinstance(call, c.Allocate) else 0
         self._contexts += call.makes == "context"
         return self._reply(status, result, flags, call.role == "OBSERVE")
 
@@ -184,14 +189,25 @@ class Server:
         elif record is not None:
             self._note(record)
 
-    def serve(self, records: Iterable[Record | None], reply: Callable[[Reply], None]) -> None:
-        routine = Routine(self.p, reply)
+    def serve(
+        self,
+        records: Iterable[Record | None],
+        reply: Callable[[Reply], None],
+        tell: Callable[[list[Finding]], bool] = lambda _: True,
+    ) -> None:
+        """`tell` gets new findings once the application has said where it called from, and says whether to go on."""
+        routine, findings = Routine(self.p, reply), self.p.findings
         for record in records:
-            if routine.steps:
-                if (step := routine.steps.get(type(record))) and step(record):
-                    continue
-                routine.end()
-            self._serve(record, reply)
-            if isinstance(record, BEGINNINGS):
-                routine.begin(record)
+            if not (routine.steps and (step := routine.steps.get(type(record))) and step(record)):
+                if routine.steps:
+                    routine.end()
+                self._serve(record, reply)
+                if isinstance(record, BEGINNINGS):
+                    routine.begin(record)
+            elif routine.steps:
+                continue
+            if len(findings) > self._told and not self._awaits_site:
+                fresh, self._told = list(findings)[self._told :], len(findings)
+                if not tell(fresh):
+                    break
         routine.end()

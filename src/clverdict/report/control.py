@@ -1,4 +1,4 @@
-"""Suppressions, the filter by kernel, and the limit on findings."""
+"""Which findings a report shows, and in what order: suppressions, the baseline, filters, grouping and the limit."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -11,6 +11,9 @@ from msgspec.structs import replace
 
 from clverdict.errors import UserError
 from clverdict.findings import RULES, Outcome
+from clverdict.report import causes
+from clverdict.report.baseline import Baseline
+from clverdict.report.origins import Sources
 from clverdict.report.results import WordedFinding
 
 COMMENT = re.compile(r"(?://|/\*|#)\s*clverdict:\s*ignore\b(.*?)(?:\*/|$)")
@@ -43,7 +46,8 @@ def read_suppressions(path: Path) -> list[Suppression]:
 
 def _comments(finding: WordedFinding) -> list[str]:
     """What follows `ignore` in each comment on the finding's lines."""
-    return [found[1].strip() for place in finding.places if (found := COMMENT.search(place.text))]
+    own = (place for place in finding.places if place.role == "end" or (place.role == "caller" and not place.host))
+    return [found[1].strip() for place in own if (found := COMMENT.search(place.text))]
 
 
 def _rules_in(comment: str) -> list[str]:
@@ -55,11 +59,29 @@ class Filter(NamedTuple):
     suppressions: Sequence[Suppression] = ()
     kernels: Sequence[str] = ()
     limit: int | None = None
+    baseline: Baseline | None = None
+    merges: bool = True
+    """The copies of a fault become one finding."""
+    sources: Sources | None = None
+    """Where to look for the user's own files."""
 
     def hides(self, finding: WordedFinding) -> bool:
         """What could not be judged is never hidden."""
-        if finding.blame == "nobody":
-            return False
+        return finding.blame != "nobody" and (self._is_known(finding) or self._is_suppressed(finding))
+
+    def _is_known(self, finding: WordedFinding) -> bool:
+        return self.baseline is not None and finding.blame != "nobody" and self.baseline.holds(finding)
+
+    def _merged(self, findings: Iterable[WordedFinding]) -> list[WordedFinding]:
+        return causes.merged(findings) if self.merges else list(findings)
+
+    def count_hidden(self, findings: Sequence[WordedFinding]) -> tuple[int, int | None]:
+        """All that it hides, and those that the baseline holds, each counted as a report would."""
+        known = len(self._merged(filter(self._is_known, findings)))
+        others = len(self._merged(one for one in findings if self.hides(one) and not self._is_known(one)))
+        return known + others, None if self.baseline is None else known
+
+    def _is_suppressed(self, finding: WordedFinding) -> bool:
         if finding.kernel and self.kernels and not any(fnmatchcase(finding.kernel, one) for one in self.kernels):
             return True
         in_comment = any(not comment or finding.rule in _rules_in(comment) for comment in _comments(finding))
@@ -68,10 +90,14 @@ class Filter(NamedTuple):
     def select(self, findings: Iterable[WordedFinding]) -> list[WordedFinding]:
         """The findings to report, the gravest first. They give the same verdict however few the limit leaves."""
         kept = [finding for finding in findings if not self.hides(finding)]
+        kept = self._merged(map(self.sources.located, kept) if self.sources else kept)
         faults = [one for one in kept if one.outcome >= Outcome.WRONG]
         has_fault = any(not one.secondary for one in faults)
         kept = [_presented(finding, bool(faults) if finding.blame == "nobody" else has_fault) for finding in kept]
-        kept.sort(key=lambda one: (_SEVERITIES.index(one.severity), has_fault and one.secondary, -one.outcome))
+        kept.sort(
+            key=lambda one: (_SEVERITIES.index(one.severity), has_fault and one.secondary, -one.outcome, one.urgency)
+        )
+        kept = causes.with_consequences(kept)
         if self.limit is not None and len(kept) > self.limit:
             message = f"{len(kept) - self.limit:,} more findings (--max-findings)"
             kept[self.limit :] = [WordedFinding(rule="not-shown", severity="note", message=message)]

@@ -7,9 +7,12 @@ from html import escape
 from importlib.resources import files
 
 from clverdict import __version__
+from clverdict.findings.lines import source_lines
+from clverdict.report import overview
+from clverdict.report.notes import notes, shown_path
 from clverdict.report.origins import PYOPENCL_TRAILER, kernel_places
-from clverdict.report.results import Comparison, Place, Report, Step, Timeline, WordedFinding
-from clverdict.report.text import MEANINGS, covered, printable, source_lines
+from clverdict.report.results import Comparison, Place, Report, Step, Timeline, WordedFinding, trails
+from clverdict.report.text import MEANINGS, covered, printable
 from clverdict.system.files import quoted
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -69,31 +72,44 @@ def _line(number: int, code: str, places: Sequence[Place]) -> Iterator[str]:
     for place in places:
         if not place.host:
             indent = " " * len(shown[: max(place.column - 1 - start, 0)].expandtabs(4))
-            yield f'<div class="line label">{indent}^ {_text(place.label)}</div>'
+            yield f'<div class="line label">{indent}^ {_text(place.caption)}</div>'
 
 
-def _listing(name: str, lines: dict[int, str], places: Sequence[Place]) -> Iterator[str]:
+def _listing(name: str, lines: dict[int, str], places: Sequence[Place], shift: int = 0) -> Iterator[str]:
+    """`shift` leads from the numbers of the lines to those that the user knows."""
     yield f'<div class="source"><div class="name">{_text(name)}</div>'
     previous = None
     for number, code in sorted(lines.items()):
         if previous is not None and number > previous + 1:
             yield '<div class="line soft" data-line="\N{VERTICAL ELLIPSIS}"></div>'
-        yield from _line(previous := number, code, [place for place in places if place.line == number])
+        previous = number
+        yield from _line(number + shift, code, [place for place in places if place.line == number])
     yield "</div>"
+
+
+def _stretch(finding: WordedFinding, lines: list[str], places: list[Place], file: str, shift: int) -> Iterator[str]:
+    """The source around some places that one file holds."""
+    reach = WHOLE_SOURCE if len(lines) <= WHOLE_SOURCE or not places else CONTEXT
+    after = WHOLE_SOURCE if finding.blame == "driver" else reach
+    centres, first = [place.line for place in places] or [1], max(1, 1 - shift)
+    numbers = {one for at in centres for one in range(max(at - reach, first), min(at + after, len(lines)) + 1)}
+    shown = {number: lines[number - 1] for number in numbers} | {place.line: place.text for place in places}
+    return _listing(shown_path(file) or "the source, as the program passed it", shown, places, shift)
 
 
 def _sources(finding: WordedFinding) -> Iterator[str]:
     places, lines = kernel_places(finding), source_lines(PYOPENCL_TRAILER.sub("", finding.source).rstrip())
     own = [place for place in places if not place.file and lines[place.line - 1 : place.line] and place.text]
-    if own or (finding.source and not places):
-        reach = WHOLE_SOURCE if len(lines) <= WHOLE_SOURCE or not own else CONTEXT
-        after = WHOLE_SOURCE if finding.blame == "driver" else reach
-        centres = [place.line for place in own] or [1]
-        numbers = {one for at in centres for one in range(max(at - reach, 1), min(at + after, len(lines)) + 1)}
-        shown = {number: lines[number - 1] for number in numbers} | {place.line: place.text for place in own}
-        yield from _listing("the source, as the program passed it", shown, own)
-    for place in [one for one in places if one not in own] + [one for one in finding.places if one.host]:
-        name = f"{place.file or 'source'}:{place.line}" + f" ({place.label})" * (place.host or not place.text)
+    stretches: dict[tuple[str, int], list[Place]] = {("", 0): []} if finding.source and not places else {}
+    for place in own:
+        stretches.setdefault((place.own.file, place.own.line - place.line), []).append(place)
+    for (file, shift), marked in stretches.items():
+        yield from _stretch(finding, lines, marked, file, shift)
+    hosts = [one for one in finding.places if one.host and one.role == "end" and one.text]
+    for place in [one for one in places if one not in own] + hosts:
+        name = f"{shown_path(place.file) or 'source'}:{place.line}" + f" ({place.label})" * (
+            place.host or not place.text
+        )
         yield from _listing(name, {place.line: place.text} if place.text else {}, [place])
 
 
@@ -124,7 +140,7 @@ def _pictures(comparison: Comparison) -> Iterator[str]:
 
 def _finding(finding: WordedFinding, number: int, anchor: str | None, with_pictures: bool) -> Iterator[str]:
     count = f' <span class="soft">({finding.count:,} times)</span>' * (finding.count > 1)
-    yield f'<article class="{_tone(finding)}" id="finding-{number}">'
+    yield f'<article class="{_tone(finding)}{" consequence" * bool(finding.cause)}" id="finding-{number}">'
     yield f"<h3>{_badge(f'{finding.severity}: {finding.rule}', '')} {_prose(finding.message)}{count}</h3>"
     if finding.comparison and finding.comparison.wrong and with_pictures:
         yield from _pictures(finding.comparison)
@@ -133,12 +149,18 @@ def _finding(finding: WordedFinding, number: int, anchor: str | None, with_pictu
     command = _text(f"{finding.command} {finding.call or ''}".strip()) if finding.command is not None else ""
     facts = {
         "command": f'<a href="#{anchor}">{command}</a>' if anchor else command,
-        "driver": _text(finding.driver or ""),
-        "feature": _text(finding.feature or ""),
+        **{name: _prose(text) for name, text in notes(finding, [one for one in trails(finding.places) if one[0].host])},
         "rule": _text(finding.spec),
         "fix": _prose(finding.fix),
     }
-    yield f"<dl>{''.join(f'<dt>{name}</dt><dd>{fact}</dd>' for name, fact in facts.items() if fact)}</dl></article>"
+    yield f"<dl>{''.join(f'<dt>{name}</dt><dd>{fact}</dd>' for name, fact in facts.items() if fact)}</dl>"
+    if finding.also:
+        yield f"<details><summary>{len(finding.also):,} more of this cause</summary><ul>"
+        yield from (
+            f'<li>{_prose(one.message)} <span class="soft">{_text(one.where)}</span></li>' for one in finding.also
+        )
+        yield "</ul></details>"
+    yield "</article>"
 
 
 # Timelines.
@@ -202,6 +224,7 @@ def _header(report: Report) -> Iterator[str]:
             link = f'<a class="badge {_tone(one)}" href="#finding-{number}">{_text(one.rule)}</a>'
             yield f"<li>{link} {_prose(one.message)}</li>"
         yield "</ol>"
+    yield from (f"<p>{_text(row.driver)}: {_prose(row.explanation)}</p>" for row in report.drivers if row.explanation)
     if report.trace and verdict.endswith("fault"):
         yield f"<p>Next: <code>clverdict reduce {_text(quoted(report.trace))} -o report</code></p>"
     yield "</header>"
@@ -216,6 +239,8 @@ def _body(report: Report) -> Iterator[str]:
             for row in report.drivers
         )
         yield '<h2 id="drivers">Drivers</h2>' + _table([*["trace"] * named, "driver", "verdict", ""], rows)
+    if kernels := overview.rows(report.findings):
+        yield '<h2 id="kernels">Kernels</h2>' + _table(overview.HEADINGS, (map(_text, row) for row in kernels))
     for title, own in (("Families", report.families), ("Features", report.features)):
         if own:
             yield f"<h2>{title}</h2>" + _table(own[0], (map(_text, row.values()) for row in own))

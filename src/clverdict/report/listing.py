@@ -25,7 +25,8 @@ from clverdict.compiler import Unsupported
 from clverdict.compiler.spirv import Malformed
 from clverdict.compiler.spirv.binary import listing
 from clverdict.errors import UserError
-from clverdict.report.text import printable, source_lines
+from clverdict.findings.lines import source_lines
+from clverdict.report.text import printable
 from clverdict.trace import devices, file
 from clverdict.trace.legacy import modern
 

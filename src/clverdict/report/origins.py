@@ -1,16 +1,17 @@
-"""Finds the file that a kernel source came from. OpenCL gets only the text, so the search is by content."""
+"""Finds the file that a kernel source came from. OpenCL gets only the text, so it goes by `#line` or by content."""
 
 import contextlib
 import os
 import re
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
-from clverdict.report.results import Place, WordedFinding
-from clverdict.report.text import source_lines
+from msgspec.structs import replace
+
+from clverdict.findings.lines import source_lines, stretches
+from clverdict.report.results import Origin, Place, WordedFinding
 
 KERNEL_SUFFIXES = (".cl", ".clh", ".clc", ".ocl", ".opencl")
 HOST_SUFFIXES = (".h", ".hpp", ".inc", ".c", ".cc", ".cpp", ".cxx", ".py", ".rs", ".java", ".jl", ".go")
@@ -19,13 +20,10 @@ MAX_FOLDERS = 20_000
 MAX_FILE_BYTES = 2 << 20
 MAX_BYTES = 64 << 20
 PYOPENCL_TRAILER = re.compile(r"__constant int pyopencl_defeat_cache_\w+ = 0;\s*\Z")
-
-
-class Origin(NamedTuple):
-    path: Path
-    line: int
-    column: int
-    text: str
+NEIGHBOURS, MOSTLY = 8, 0.7
+"""A line is part of a template if this share of the lines within that distance are."""
+Match = tuple[tuple[int, int], Path, int]
+"""How good it is, the file, and the index of the line there."""
 
 
 def kernel_places(finding: WordedFinding) -> list[Place]:
@@ -50,9 +48,44 @@ def _stripped(text: str) -> list[str]:
     return [line.strip().lstrip("\ufeff") for line in source_lines(text)]
 
 
+def _read(paths: Iterable[Path]) -> dict[Path, str]:
+    """Kernel files first, then the shallowest: a copy in a build folder usually lies deeper than its original."""
+    texts, room = {}, MAX_BYTES
+    for path in sorted(paths, key=lambda one: (one.suffix not in KERNEL_SUFFIXES, len(one.parts), one)):
+        with contextlib.suppress(OSError):
+            if path.is_file() and (size := path.stat().st_size) <= min(MAX_FILE_BYTES, room):
+                texts[path], room = path.read_bytes().decode("utf-8-sig", errors="replace"), room - size
+    return texts
+
+
+def _matches(texts: dict[Path, str], source: list[str], at: int, takes_templates: bool) -> Iterator[Match]:
+    """A file counts if all of it is part of the source, or if all of the source stands in it, as in a string."""
+    whole = _content(source)
+    near = [one for one in whole if source[one] and abs(one - at) <= NEIGHBOURS]
+    for path, text in texts.items():
+        if source[at] not in text:
+            continue
+        own = _content(lines := _stripped(text))
+        for index in (index for index, line in enumerate(lines) if source[at] in line):
+            shift = index - at
+
+            def stands(one: int, shift: int = shift, lines: list[str] = lines) -> bool:
+                return 0 <= one + shift < len(lines) and source[one] in lines[one + shift]
+
+            if own.start >= shift and lines[own.start : own.stop] == source[own.start - shift : own.stop - shift]:
+                yield (2, len(own)), path, index
+            elif all(map(stands, whole)):
+                yield (1, 0), path, index
+            elif takes_templates and (count := sum(map(stands, near))) >= max(MOSTLY * len(near), 3):
+                yield (0, count), path, index
+
+
 class Sources:
+    """It looks in the files of the host's stack, then below a folder, and then at the kernel files beside the first."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
+        self._in_file = cache(self._search)
 
     def _paths(self) -> Iterator[Path]:
         for folder, folders, names in islice(os.walk(self._root), MAX_FOLDERS):
@@ -60,37 +93,41 @@ class Sources:
             yield from (Path(folder, name) for name in names if name.endswith(KERNEL_SUFFIXES + HOST_SUFFIXES))
 
     @cached_property
-    def _texts(self) -> dict[Path, str]:
-        """Kernel files first, then the shallowest: a copy in a build folder usually lies deeper than its original."""
-        texts, room = {}, MAX_BYTES
-        for path in sorted(self._paths(), key=lambda one: (one.suffix not in KERNEL_SUFFIXES, len(one.parts), one)):
-            with contextlib.suppress(OSError):
-                if path.is_file() and (size := path.stat().st_size) <= min(MAX_FILE_BYTES, room):
-                    texts[path], room = path.read_bytes().decode("utf-8-sig", errors="replace"), room - size
-        return texts
+    def _below(self) -> dict[Path, str]:
+        return _read(self._paths())
 
-    def _matches(self, source: list[str], at: int) -> Iterator[tuple[tuple[int, int], Path, int]]:
-        """Each file and line that is line `at`, after how good the match is."""
-        whole = _content(source)
-        for path, text in self._texts.items():
-            if source[at] not in text:
-                continue
-            own = _content(lines := _stripped(text))
-            for index in (index for index, line in enumerate(lines) if source[at] in line):
-                shift = index - at
-                if own.start >= shift and lines[own.start : own.stop] == source[own.start - shift : own.stop - shift]:
-                    yield (1, len(own)), path, index
-                elif all(0 <= one + shift < len(lines) and source[one] in lines[one + shift] for one in whole):
-                    yield (0, 0), path, index
+    def _shelves(self, hosts: frozenset[str]) -> Iterator[tuple[dict[Path, str], bool]]:
+        """Each with whether a source may be a template there."""
+        paths = [Path(name) for name in hosts]
+        yield (own := _read(paths)), False
+        yield self._below, False
+        beside = (one for folder in {path.parent for path in paths} for one in folder.glob("*"))
+        yield _read(one for one in beside if one.suffix in KERNEL_SUFFIXES) | own, True
 
-    def find(self, source: str, place: Place) -> Origin | None:
-        """A file counts if all of it is part of the source, or if all of the source stands in it, as in a string."""
-        lines, at = _stripped(PYOPENCL_TRAILER.sub("", source)), place.line - 1
-        if not 0 <= at < len(lines) or not lines[at] or lines[at] != place.text.strip():
+    def _search(self, source: str, line: int, hosts: frozenset[str]) -> Origin | None:
+        lines = _stripped(PYOPENCL_TRAILER.sub("", source))
+        for texts, takes_templates in self._shelves(hosts) if lines[line - 1 : line] not in ([], [""]) else ():
+            if best := max(_matches(texts, lines, line - 1, takes_templates), key=lambda one: one[0], default=None):
+                _, path, index = best
+                return Origin(str(path), index + 1, 0, source_lines(texts[path])[index])
+        return None
+
+    def _origin(self, source: str, place: Place, hosts: frozenset[str]) -> Origin | None:
+        if [line.strip() for line in source_lines(source)[place.line - 1 : place.line]] != [code := place.text.strip()]:
             return None
-        if not (best := max(self._matches(lines, at), key=lambda match: match[0], default=None)):
-            return None
-        _, path, index = best
-        text = source_lines(self._texts[path])[index]
-        column = place.column and place.column + text.find(lines[at]) - place.text.find(lines[at])
-        return Origin(path, index + 1, max(column, 0), text)
+        stretch = next((one for one in stretches(source) if place.line in one.lines), None)
+        found = None if stretch and stretch.file else self._in_file(source, place.line, hosts)
+        if stretch and (not found or found.file.endswith(KERNEL_SUFFIXES)):
+            return Origin(found.file if found else stretch.file, place.line + stretch.shift, place.column, place.text)
+        if found and place.column:
+            return replace(found, column=max(place.column + found.text.find(code) - place.text.find(code), 0))
+        return found
+
+    def located(self, finding: WordedFinding) -> WordedFinding:
+        """With an origin for each place in its source that has one. A host's line has text only on its own machine."""
+        hosts = frozenset(place.file for place in finding.places if place.host and place.text)
+        places = [
+            one if one.file or one.origin else replace(one, origin=self._origin(finding.source, one, hosts))
+            for one in finding.places
+        ]
+        return replace(finding, places=places)

@@ -2,12 +2,28 @@
 
 import re
 from collections.abc import Hashable, Iterable
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from clverdict.findings import RULES, Coverage, Outcome, Severity, Verdict, outcomes
+from clverdict.findings.kinship import Kinship
 from clverdict.findings.rules.rule import Blame
+
+CALLED_FROM = "called from here"
+CHANGES, NO_EFFECT = "changes the result", "no effect seen"
+NOT_IN_JSON = ("source", "comparison", "kinship")
+
+
+class Origin(Struct, frozen=True):
+    """Where a line of kernel source stands in the user's own file, which is empty if `#line` names none."""
+
+    file: str
+    line: int
+    column: int
+    text: str
 
 
 class Place(Struct):
@@ -19,6 +35,54 @@ class Place(Struct):
     column: int = 0
     text: str = ""
     host: bool = False
+    role: Literal["end", "caller", "remedy", "creation"] = "end"
+    """An end is what the finding is about. Each place is followed by its callers."""
+    origin: Origin | None = None
+    values: dict[str, str] = field(default_factory=dict)
+    """What the work-item has read in this statement."""
+
+    @property
+    def own(self) -> "Origin | Place":
+        """With the file and the line that the user knows."""
+        return self.origin or self
+
+    @property
+    def caption(self) -> str:
+        return ": ".join(filter(None, (self.label, _assignments(self.values))))
+
+    @property
+    def short(self) -> str:
+        name = re.split(r"[/\\]", self.own.file)[-1]
+        return f"{name}:{self.own.line}" if name else f"line {self.own.line}"
+
+
+def trails(places: Iterable[Place]) -> list[list[Place]]:
+    """Each place with its callers."""
+    found: list[list[Place]] = []
+    for place in places:
+        if place.role != "caller" or not found:
+            found.append([])
+        found[-1].append(place)
+    return found
+
+
+class Launch(Struct):
+    global_size: tuple[int, ...]
+    local_size: tuple[int, ...]
+    offset: tuple[int, ...]
+    arguments: dict[str, str]
+    """Those that are passed by value."""
+
+    def __str__(self) -> str:
+        size, local = (" x ".join(map(str, sizes)) for sizes in (self.global_size, self.local_size))
+        offset = f", from offset {self.offset}" if any(self.offset) else ""
+        return f"{size} work-items in groups of {local}{offset}" + f"; {_assignments(self.arguments)}" * bool(
+            self.arguments
+        )
+
+
+def _assignments(values: dict[str, str]) -> str:
+    return ", ".join(f"{name} = {value}" for name, value in values.items())
 
 
 class Comparison(Struct):
@@ -64,9 +128,21 @@ class WordedFinding(Struct, kw_only=True):
     source: str = ""
     """The kernel source that `places` lie in."""
     comparison: Comparison | None = None
+    subject: str = ""
+    """The kernel's name for the memory that it is about."""
+    launch: Launch | None = None
+    effect: str | None = None
+    """`CHANGES` or `NO_EFFECT`, where the launch has been run otherwise."""
+    evidence: str = ""
+    also: "list[WordedFinding]" = field(default_factory=list)
+    """The other findings that have the same cause. `count` and `related_lines` take them in."""
+    cause: str | None = None
+    """The name of the finding that it may follow from, and that it comes after in a report."""
+    kinship: Kinship = field(default_factory=Kinship)
 
     def __post_init__(self) -> None:
-        rule = RULES[self.rule]
+        if not (rule := RULES.get(self.rule)):
+            raise ValueError(f"there is no rule {self.rule!r}")
         self.blame = rule.blame
         self.spec = self.spec or rule.spec
         self.fix = self.fix or rule.fix
@@ -78,7 +154,39 @@ class WordedFinding(Struct, kw_only=True):
     @property
     def key(self) -> Hashable:
         """The same however often a finding is worded, and however a report presents it."""
-        return self.rule, self.command, self.message, self.driver, self.line
+        return (
+            self.rule,
+            self.command,
+            self.message,
+            self.driver,
+            self.line,
+            self.kernel,
+            *(one.line for one in self.places if not one.host),
+        )
+
+    @property
+    def copies(self) -> "list[WordedFinding]":
+        """Itself and the others of its cause, each with its own count."""
+        return [replace(self, count=self.count - sum(one.count for one in self.also), also=[]), *self.also]
+
+    @property
+    def urgency(self) -> int:
+        """The least comes first."""
+        return {CHANGES: 0, NO_EFFECT: 2}.get(self.effect or "", 1)
+
+    @property
+    def where(self) -> str:
+        """In a few words, which may be none."""
+        place = [f"at {self.places[0].short}"] if self.places and self.places[0].role == "end" else []
+        return " ".join([*([f"in {self.kernel}"] if self.kernel else []), *place])
+
+    @property
+    def name(self) -> str:
+        return f"{self.rule} {self.where or (f'in command {self.command}' if self.command else '')}".rstrip()
+
+    def as_json(self) -> dict[str, Any]:
+        fields = {name: value for name, value in msgspec.structs.asdict(self).items() if name not in NOT_IN_JSON}
+        return fields | {"also": [one.as_json() for one in self.also]}
 
     @property
     def title(self) -> str:
@@ -105,6 +213,8 @@ class Row(Struct):
     driver: str
     verdict: Verdict
     summary: str = ""
+    explanation: str = ""
+    """Whether the program's faults, if it has any, explain what this driver did."""
 
 
 class Step(Struct, gc=False):
@@ -147,7 +257,9 @@ class Report(Struct):
     """Only where they are asked for, and never in the JSON."""
     coverage: Coverage | None = None
     hidden: int = 0
-    """The findings that suppressions and filters leave out."""
+    """The findings that suppressions, filters and the baseline leave out."""
+    hidden_by_baseline: int | None = None
+    """None without a baseline."""
 
     @property
     def verdict(self) -> Verdict:
@@ -156,9 +268,7 @@ class Report(Struct):
     def to_json(self) -> bytes:
         import json  # unlike msgspec, it lets a path that is not UTF-8 pass
 
-        findings = [msgspec.structs.asdict(finding) for finding in self.findings]
-        for finding in findings:
-            del finding["source"], finding["comparison"]
+        findings = [finding.as_json() for finding in self.findings]
         extras = {name: value for name, value in msgspec.structs.asdict(self).items() if value not in (None, [])}
         extras.pop("timelines", None)
         whole = {"format": 1, "verdict": self.verdict} | extras | {"findings": findings}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from clverdict import __version__
@@ -54,11 +55,10 @@ class _Run:
 
     def _location(self, finding: WordedFinding, place: Place) -> tuple[bool, Json]:
         """With whether it lies in a real file."""
-        line, column, text = place.line, place.column, place.text
-        if place.file:
-            artifact = self._file(place.file)
-        elif origin := self._sources.find(finding.source, place):
-            artifact, line, column, text = self._file(origin.path), origin.line, origin.column, origin.text
+        own = place.own if place.own.file else place
+        line, column, text = own.line, own.column, own.text
+        if own.file:
+            artifact = self._file(own.file)
         else:
             uri = f"generated/{_digest(finding.source)}.cl"
             self.artifacts.setdefault(uri, {"location": {"uri": uri}, "contents": {"text": finding.source}})
@@ -73,17 +73,20 @@ class _Run:
 
     def result(self, finding: WordedFinding, rule_index: int) -> Json:
         places = kernel_places(finding) + [place for place in finding.places if place.host]
+        places = self._sources.located(replace(finding, places=places)).places
         found = sorted((self._location(finding, place) for place in places), key=lambda one: not one[0])
+        found += (self._location(copy, place) for copy in finding.also for place in copy.places[:1])
         # Code scanning refuses a result without a location, so one about the whole run points at the root.
         first, *related = [one for _, one in found] or [{"physicalLocation": {"artifactLocation": self._file(".")}}]
         facts = {name: getattr(finding, name) for name in ("blame", "kernel", "line", "command", "call", "driver")}
-        lines = [place.text.strip() for place in places] or [finding.title]
+        lines = [place.text.strip() for place in places if place.role == "end" or not place.host] or [finding.title]
         driver = [f"Driver: {finding.driver}"] if finding.driver else []
+        effect = [f"Effect: {finding.effect}: {finding.evidence}"] if finding.effect else []
         return {
             "ruleId": finding.rule,
             "ruleIndex": rule_index,
             "level": finding.severity,
-            "message": _message("\n".join([finding.message, *finding.details, *driver])),
+            "message": _message("\n".join([finding.message, *finding.details, *effect, *driver])),
             "locations": [first],
             "relatedLocations": [{"id": number} | one for number, one in enumerate(related, 1)],
             "occurrenceCount": max(finding.count, 1),

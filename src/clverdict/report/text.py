@@ -1,15 +1,21 @@
-"""Findings as a compiler prints errors."""
+"""Findings as a compiler prints errors.
+
+A brief terminal keeps to about one screen: the program's faults are shown in full while there is room, and the others
+get one line each. No cause is left out.
+"""
 
 import io
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby
 from typing import TextIO
 
-from clverdict.findings import RULES, Outcome, Verdict
-from clverdict.report.results import Place, Report, WordedFinding
+from clverdict.findings import RULES, Coverage, Outcome, Verdict
+from clverdict.report import overview
+from clverdict.report.notes import call_path, notes
+from clverdict.report.results import NO_EFFECT, Place, Report, WordedFinding, trails
 from clverdict.report.words.words import counted
 from clverdict.system import console, files
 
@@ -23,16 +29,14 @@ MEANINGS: dict[Verdict, str] = {
 }
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 MAX_LINE = 160
+ROOM = 36
+"""Lines for the faults that are shown in full. One of which no effect was seen leaves half of them to later ones."""
+MOST_KERNELS, MOST_HOST_CALLERS = 12, 3
 
 
 def printable(text: str) -> str:
     """A trace's text must not steer the terminal."""
     return CONTROL.sub("\N{REPLACEMENT CHARACTER}", text.encode(errors="replace").decode())
-
-
-def source_lines(source: str) -> list[str]:
-    """As the compiler counts them."""
-    return re.split(r"\r\n|\n|\r", source)
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
@@ -47,26 +51,34 @@ def _share(part: int, whole: int) -> str:
 
 def covered(report: Report) -> str:
     """The end of the verdict's line: what was judged, and what was not."""
-    if not (coverage := report.coverage) or not (coverage.launches or coverage.transfers):
-        return ""
-    kernels = counted(len(coverage.kernels), "kernel")
-    launches = f"{coverage.launches_judged:,} of {coverage.launches:,} launches judged in {kernels}"
-    parts = [launches if coverage.launches else f"{counted(coverage.transfers, 'transfer')} and no launch"]
+    coverage, parts = report.coverage or Coverage(), []
+    if coverage.launches:
+        kernels = counted(len(coverage.kernels), "kernel")
+        parts.append(f"{coverage.launches_judged:,} of {coverage.launches:,} launches judged in {kernels}")
+    elif coverage.transfers:
+        parts.append(f"{counted(coverage.transfers, 'transfer')} and no launch")
     if coverage.bytes:
         parts.append(f"{_share(coverage.bytes_compared, coverage.bytes)} of {coverage.bytes:,} bytes compared")
     if left_open := sorted({one.kernel for one in report.findings if one.outcome is Outcome.OPEN and one.kernel}):
         parts.append(f"results left open in {' and '.join(left_open)}")
-    if report.hidden:
-        parts.append(f"{counted(report.hidden, 'finding')} hidden")
-    return "; " + ", ".join(parts)
+    if report.hidden_by_baseline is not None:
+        parts.append(f"{counted(report.hidden_by_baseline, 'finding')} hidden by the baseline")
+    if suppressed := report.hidden - (report.hidden_by_baseline or 0):
+        parts.append(f"{counted(suppressed, 'finding')} hidden")
+    return "; " * bool(parts) + ", ".join(parts)
 
 
 class Terminal:
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+    def __init__(self, stream: TextIO, is_brief: bool = False) -> None:
+        self._stream, self._is_brief = stream, is_brief
         self._interactive = console.takes_escapes(stream) and os.environ.get("TERM") != "dumb"
         self._colour = self._interactive and not os.environ.get("NO_COLOR")
         self._status_shown = False
+        self._told: set[Hashable] = set()
+        self._used = self._shortened = 0
+        """The lines of the faults that were shown in full, and the number of those that were not."""
+        self._is_in_list = False
+        """The last line is a finding's only one."""
 
     def paint(self, text: str, role: str) -> str:
         return f"\x1b[{COLOURS[role]}m{text}\x1b[0m" if self._colour else text
@@ -83,37 +95,105 @@ class Terminal:
         self._stream.write("".join(line + "\n" for line in lines))
         self._stream.flush()
 
-    def _excerpt(self, place: Place, kernel: str | None, severity: str) -> Iterator[str]:
-        within = f"kernel {kernel}" if kernel else "the source"
-        where = f"{place.file}:{place.line}" if place.file else f"{within}, line {place.line}"
-        yield f"  {self.paint('-->', 'margin')} {printable(where)}" + (
-            f" ({place.label})" if place.label and (place.host or not place.text) else ""
-        )
-        if place.text:
-            start = max(place.column - MAX_LINE // 2, 0) if len(place.text) > MAX_LINE else 0
-            text = printable(place.text[start : start + MAX_LINE])
-            yield f"{self.paint(f'{place.line:5} |', 'margin')} {text.expandtabs(4)}"
-            if not place.host:
-                indent = " " * len(text[: max(place.column - 1 - start, 0)].expandtabs(4))
-                pointer = self.paint(f"^ {printable(place.label)}".rstrip(), severity)
-                yield f"{self.paint('      |', 'margin')} {indent}{pointer}"
+    def _arrow(self, trail: Sequence[Place], kernel: str | None) -> str:
+        first, where = trail[0], call_path(trail)
+        if first.host or not first.text:
+            where += f" ({first.label})" * bool(first.label)
+        if not first.own.file:
+            where = f"{f'kernel {kernel}' if kernel else 'the source'}, {where}"
+        elif kernel and not first.host:
+            where += f", in kernel {kernel}"
+        return f"  {self.paint('-->', 'margin')} {printable(where)}"
 
-    def lines_of(self, finding: WordedFinding) -> Iterator[str]:
+    def _excerpt(self, place: Place, severity: str) -> Iterator[str]:
+        start = max(place.column - MAX_LINE // 2, 0) if len(place.text) > MAX_LINE else 0
+        text = printable(place.text[start : start + MAX_LINE])
+        yield f"{self.paint(f'{place.own.line:5} |', 'margin')} {text.expandtabs(4)}"
+        if not place.host:
+            indent = " " * len(text[: max(place.column - 1 - start, 0)].expandtabs(4))
+            pointer = self.paint(f"^ {printable(place.caption)}".rstrip(), severity)
+            yield f"{self.paint('      |', 'margin')} {indent}{pointer}"
+
+    def _excerpts(self, finding: WordedFinding, shown: list[list[Place]]) -> Iterator[str]:
+        """Places that share their file and their callers share a heading, and those on one line share that."""
+        context, line = None, None
+        for first, *callers in shown:
+            own = first.own.file, first.host and first.line, [(one.file, one.line) for one in callers]
+            if own != context or not first.text:
+                context, line = own, None
+                yield self._arrow([first, *callers], finding.kernel)
+            excerpt = list(self._excerpt(first, finding.severity)) if first.text else []
+            yield from excerpt[excerpt[:1] == line :]
+            line = excerpt[:1]
+
+    def _heading(self, finding: WordedFinding) -> str:
         count = f" ({finding.count:,} times)" if finding.count > 1 else ""
         heading = self.paint(f"{finding.severity}[{finding.rule}]", finding.severity)
-        yield f"{heading}: {self.paint(printable(finding.message), 'strong')}{count}"
-        for place in finding.places:
-            yield from self._excerpt(place, finding.kernel, finding.severity)
+        return f"{heading}: {self.paint(printable(finding.message), 'strong')}{count}"
+
+    def lines_of(self, finding: WordedFinding) -> Iterator[str]:
+        """The host's lines are quoted only where the finding has none in a kernel."""
+        every = trails(finding.places)
+        shown = [trail for trail in every if not trail[0].host] or [trail for trail in every if trail[0].role == "end"]
+        yield self._heading(finding)
+        yield from self._excerpts(finding, shown)
         yield from (f"    {printable(line)}" for line in finding.details)
-        brief = finding.rule == "leak" or finding.blame == "nobody"
-        notes = {"driver": finding.driver, "feature": finding.feature} | (
-            {} if brief else {"rule": finding.spec, "fix": finding.fix if finding.blame == "program" else ""}
-        )
-        yield from (f"  {self.paint('=', 'margin')} {name}: {printable(text)}" for name, text in notes.items() if text)
+        unquoted = [trail for trail in every if trail not in shown]
+        named = notes(finding, unquoted, MOST_HOST_CALLERS if self._is_brief else None)
+        if finding.blame == "program" and finding.rule != "leak":
+            named.append(("fix", finding.fix + f" ({finding.spec})" * bool(finding.spec)))
+        elif finding.blame == "driver" and finding.spec:
+            named.append(("rule", finding.spec))
+        yield from (f"  {self.paint('=', 'margin')} {name}: {printable(text)}" for name, text in named)
+
+    def _one_line(self, finding: WordedFinding) -> str:
+        copies = f"{len(finding.also):,} more like it" if finding.also else ""
+        cause = finding.cause and f"may follow from the {finding.cause}"
+        remarks = "; ".join(filter(None, (finding.where, copies, finding.effect, cause)))
+        return "  " * bool(cause) + self._heading(finding) + f" [{printable(remarks)}]" * bool(remarks)
+
+    def _has_room(self, finding: WordedFinding, count: int) -> bool:
+        """For so many lines, which it then counts as used."""
+        if not self._is_brief or finding.blame != "program":
+            return True
+        room = ROOM // 2 if finding.effect == NO_EFFECT else ROOM
+        comes_late = finding.severity != "error" and self._shortened
+        if finding.cause or comes_late or (self._used and self._used + count > room):
+            self._shortened += 1
+            return False
+        self._used += count
+        return True
+
+    def _end_list(self) -> None:
+        self.write(*[""] * self._is_in_list)
+        self._is_in_list = False
+
+    def tell(self, finding: WordedFinding) -> None:
+        """Prints it at once, and `report` then leaves it out."""
+        self._told.add(finding.key)
+        lines = [*self.lines_of(finding), ""]
+        if self._has_room(finding, len(lines)):
+            self._end_list()
+            self.write(*lines)
+        else:
+            self.write(self._one_line(finding))
+            self._is_in_list = True
+
+    def _by_kernel(self, report: Report) -> None:
+        rows = overview.rows(report.findings)
+        if sum(int(errors) + int(warnings) for _, errors, warnings, _ in rows) < 2:
+            return
+        shown = rows[:MOST_KERNELS] if self._is_brief else rows
+        rest = [f"and {counted(len(rows) - len(shown), 'more kernel')}"] if rows != shown else []
+        self.write(*map(printable, table([overview.HEADINGS, *shown])), *rest, "")
 
     def report(self, report: Report) -> None:
+        told = set(self._told)
         for finding in report.findings:
-            self.write(*self.lines_of(finding), "")
+            if told.isdisjoint(copy.key for copy in finding.copies):
+                self.tell(finding)
+        self._end_list()
+        self._by_kernel(report)
         for rows_of_table in filter(None, (report.families, report.features)):
             for driver, own in groupby(rows_of_table, key=lambda row: row["driver"]):
                 cells = [list(map(str, row.values()))[1:] for row in own]
@@ -126,6 +206,8 @@ class Terminal:
             named = len({row.trace for row in report.drivers}) > 1
             rows = [(*[row.trace][:named], row.driver, row.verdict, row.summary) for row in report.drivers]
             self.write(*map(printable, table([(*["trace"][:named], "driver", "verdict", ""), *rows])), "")
+        for row in (row for row in report.drivers if row.explanation):
+            self.write(printable(f"{row.driver if len(report.drivers) > 1 else 'driver'}: {row.explanation}"))
         if report.bundle:
             self.write(
                 *(f"trigger: {printable(one)}" for one in report.triggers),
@@ -135,6 +217,8 @@ class Terminal:
         verdict = report.verdict
         on = f" on {printable(report.drivers[0].driver)}" if len(report.drivers) == 1 and verdict == "clean" else ""
         self.write(f"verdict: {self.paint(verdict, verdict)} ({MEANINGS[verdict]}{on}){printable(covered(report))}")
+        if self._shortened:
+            self.write("more: --all shows every finding in full, and so does --html FILE")
         only_builds = all(
             one.rule in ("build-error", "app-failed") for one in report.findings if one.severity == "error"
         )

@@ -101,6 +101,10 @@ class Interrupted(Gap, frozen=True):
     pass
 
 
+class StoppedAtFirst(Gap, frozen=True):
+    pass
+
+
 class Shortage(Gap, frozen=True):
     """The driver fails a call that waits, as it may, so earlier commands may not have run."""
 
@@ -109,6 +113,10 @@ class Shortage(Gap, frozen=True):
 
 class Spoiled(Gap, frozen=True):
     """The driver's bytes differ where a fault, or work that was not judged, may have caused it."""
+
+    memory: str = ""
+    kernels: frozenset[str] = frozenset()
+    """Those that its contents come through."""
 
 
 class UnknownGroups(Gap, frozen=True):

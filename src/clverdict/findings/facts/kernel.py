@@ -84,6 +84,8 @@ class Race(MemoryAccess, frozen=True):
     """The two ends always lie in one aligned run of so many work-items, where lock step would order them. Else 0."""
     folded: int = 0
     """The kernel has been run in step, and so many other errors were gone too."""
+    spans_groups: bool = False
+    """The two ends also race between work-groups, whatever these two work-items are."""
     unfenced: tuple[Side, ...] = ()
     """Atomics lie between the two ends, and would order them but for these fences."""
 

@@ -1,11 +1,12 @@
 """Turns the runtime's faults into findings."""
 
 from collections.abc import Callable, Iterator
+from math import prod
 
 from clverdict.api.constants import DeviceInfo
 from clverdict.compiler.ir import types as t
 from clverdict.compiler.ir.model import ALIASING_TYPES
-from clverdict.compiler.runtime import layout
+from clverdict.compiler.runtime import layout, races
 from clverdict.compiler.runtime.layout import ROUND_SHIFT, STOP_NUMBER, STOP_SHIFT, STORAGE_ORIGIN, STORED, WHOLLY
 from clverdict.findings import Finding, Trail
 from clverdict.findings.facts import kernel as k
@@ -98,6 +99,7 @@ class _Reading(Reading):
             missing_fence=fence if group == fault.group else None,
             same_value=fault.rule == layout.SAME_VALUE_RACE,
             in_step=self._width_that_orders(),
+            spans_groups=bool(fault.apart & races.NARROW) and fence != "local" and prod(self.request.group_counts) > 1,
             unfenced=tuple(side for side, atomic in zip(k.SIDES, atomics, strict=True) if atomic),
         )
         kinds = {(site.what, site.name in ("cmpxchg", "compare_exchange")) for site in (self.site, other)}

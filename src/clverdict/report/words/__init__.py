@@ -1,26 +1,57 @@
 """Puts findings into words. Each area's module registers the words for its facts."""
 
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 
-from clverdict.findings import Finding, Site
-from clverdict.report.results import Place, WordedFinding
+from clverdict.findings import Finding, Trail
+from clverdict.findings.finding import Caller
+from clverdict.findings.kinship import kinship_of, subject_of
+from clverdict.report.results import CALLED_FROM, CHANGES, NO_EFFECT, Place, WordedFinding
+from clverdict.report.words import scene
 from clverdict.report.words.words import words
 
+DEEDS = {
+    "call": "command {0.command}",
+    "access": "the access",
+    "creation": "{0.memory} is created here",
+    "first launch": "the kernel's first launch",
+}
 
-def _place(label: str, site: Site) -> Place:
-    return Place(label, site.file, site.line, site.column, site.text, site.host)
+
+def _trail(label: str, trail: Trail) -> list[Place]:
+    return [
+        Place(
+            CALLED_FROM if depth else label,
+            one.file,
+            one.line,
+            one.column,
+            one.text,
+            one.host,
+            "caller" if depth else "end",
+        )
+        for depth, one in enumerate(trail)
+    ]
+
+
+def _in_kernel(finding: Finding, labels: Sequence[str]) -> Iterator[Place]:
+    values = finding.scene.values if finding.scene else ()
+    for index, trail in enumerate((*finding.ends, *finding.remedies)):
+        if places := _trail(labels[index] if index < len(labels) else "", trail):
+            places[0].role = "end" if index < len(finding.ends) else "remedy"
+            places[0].values = scene.values(values[index]) if index < len(values) else {}
+        yield from places
+
+
+def _on_host(caller: Caller, trail: Trail) -> list[Place]:
+    places = _trail(DEEDS[caller.did].format(caller), trail)
+    places[0].role = "creation" if caller.did == "creation" else "end"
+    return places
 
 
 def worded(finding: Finding) -> WordedFinding:
     import_module(f"{__name__}.{type(finding.facts).__module__.rpartition('.')[2]}")
-    said = words(finding.facts, finding)
-    labels = [*said.labels, *[""] * len(finding.ends)]
-    places = [
-        _place("called from here" if depth else label, site)
-        for trail, label in zip((*finding.ends, *finding.remedies), labels, strict=False)
-        for depth, site in enumerate(trail)
-    ]
-    places += [_place(f"command {number}" if number else "the access", site) for number, site in finding.callers]
+    said, effect = words(finding.facts, finding), finding.effect
+    places = [*_in_kernel(finding, said.labels), *(place for pair in finding.callers for place in _on_host(*pair))]
     if finding.local_size:
         said.details.append(f"This is with the local size {list(finding.local_size)}, which a driver may choose.")
     if finding.shown:
@@ -49,4 +80,9 @@ def worded(finding: Finding) -> WordedFinding:
         secondary=finding.secondary,
         source=finding.source,
         comparison=said.comparison,
+        subject=subject_of(finding.facts).variable,
+        launch=scene.launch(finding.scene) if finding.scene else None,
+        effect=(CHANGES if effect.changes else NO_EFFECT) if effect else None,
+        evidence=scene.evidence(effect) if effect else "",
+        kinship=kinship_of(finding),
     )

@@ -17,6 +17,7 @@ PLAIN: dict[type[g.Gap], str] = {
     g.Runaway: "kernel {kernel} loops on its own faults, so it was stopped",
     g.TooMuchOutput: "kernel {kernel} prints more than the reference keeps, so its output is left out",
     g.Interrupted: "clverdict was interrupted, so the rest was not judged",
+    g.StoppedAtFirst: "clverdict stopped at the first error (--stop-at-first), so the rest was not judged",
     g.Spoiled: "the driver's results differ where a fault, or work that was not judged, may have caused it",
     g.UnknownGroups: (
         "kernel {kernel} depends on how the driver forms its groups, and no way that we tried gives its result"

@@ -4,6 +4,7 @@ from clverdict.api.constants import Channel
 from clverdict.findings import Finding
 from clverdict.findings.facts import kernel as k
 from clverdict.findings.rules.rule import in_c, in_spirv
+from clverdict.findings.scene import Scene
 from clverdict.report.words.words import Words, command, counted, words
 
 VERBS = {"read": "reads", "write": "writes", "atomic": "atomically accesses", "access": "accesses"}
@@ -81,7 +82,7 @@ def _forbidden(facts: k.Forbidden, _: Finding) -> Words:
 
 
 def _race_fix(facts: k.Race, finding: Finding) -> str:
-    kinds, fence = {facts.kind, facts.other_kind}, facts.missing_fence
+    kinds, fence = {facts.kind, facts.other_kind}, None if facts.spans_groups else facts.missing_fence
     is_one_place = [end[:1] for end in finding.ends[:1]] == [end[:1] for end in finding.ends[1:2]]
     if facts.same_value:
         return "Let only one work-item store it."
@@ -94,13 +95,13 @@ def _race_fix(facts: k.Race, finding: Finding) -> str:
     if kinds == {"atomic"}:
         return "Give the atomics a scope that includes both work-items."
     if "atomic" in kinds:
-        apart = f"put barrier({FENCES[fence]}) between the two" if fence else "move it into a launch of its own"
+        apart = f"put barrier({FENCES[fence]}) between the two" if fence else "move it to another launch"
         return f"Make the plain access atomic too, or {apart}."
     if is_one_place:
         return "Several work-items update one element. Use an atomic function, or give each its own element."
     if fence:
         return f"Put barrier({FENCES[fence]}) between the two, where all work-items of the group reach it."
-    return "No barrier orders work-groups. Write to another buffer than is read, or use atomics or a second launch."
+    return "They race across work-groups, which no barrier orders. Use a second buffer, a second launch or atomics."
 
 
 @words.register
@@ -216,7 +217,7 @@ def _never_reached(facts: k.NeverReached, _: Finding) -> Words:
     return Words(f"{who(facts.item)} waits at {facts.function}, which {gone} of the same group never reaches")
 
 
-def undefined_words(origin: k.Origin, start: str, use: str) -> Words:
+def undefined_words(origin: k.Origin, start: str, use: str, scene: Scene | None) -> Words:
     if origin.kind == "division":
         what = "a division by zero (or of the least value by -1)"
         return Words(f"{start} {what}", ("this gives an unspecified value", use))
@@ -233,22 +234,28 @@ def undefined_words(origin: k.Origin, start: str, use: str) -> Words:
     named = origin.name if origin.kind == "memory" else f"`{origin.name}`"
     if origin.name == "retval":
         named = "a function's result"
-    return Words(f"{start} a part of {named} that was never written", (use, f"{named} begins here with no value"))
+    part = f"a part of {named} that was never written"
+    if scene and scene.unwritten:
+        part = f"`{scene.unwritten}`{f' ({named})' * (origin.kind == 'memory')}, which was never written"
+    fix = f"Give {named} a value on every path before it is read."
+    if origin.kind == "memory":
+        fix = f"Memory begins with no contents, not with zeros. Write or fill all of {named} that kernels read."
+    return Words(f"{start} {part}", (use, f"{named} begins here with no value"), fix=fix)
 
 
 @words.register
-def _undefined_used(facts: k.UndefinedUsed, _: Finding) -> Words:
+def _undefined_used(facts: k.UndefinedUsed, finding: Finding) -> Words:
     return undefined_words(
-        facts.origin, f"{who(facts.item)} {USES[facts.use]} a value that comes from", "it is used here"
+        facts.origin, f"{who(facts.item)} {USES[facts.use]} a value that comes from", "it is used here", finding.scene
     )
 
 
 @words.register
-def _undefined_received(facts: k.UndefinedReceived, _: Finding) -> Words:
+def _undefined_received(facts: k.UndefinedReceived, finding: Finding) -> Words:
     part = f"{facts.count:,} bytes of {facts.memory}, from byte {facts.offset:,}"
-    return undefined_words(
-        facts.origin, f"{command(facts.read)} reads {part}, that come from", "they are computed here"
-    )
+    scene = finding.scene
+    use = f"{who(scene.item)} computes one here" if scene and scene.item else "they are computed here"
+    return undefined_words(facts.origin, f"{command(facts.read)} reads {part}, that come from", use, scene)
 
 
 @words.register

@@ -243,6 +243,8 @@ def _unfenced_image(facts: f.UnfencedImage, _: Finding) -> Words:
 
 
 @words.register
-def _unwritten_stored(facts: f.UnwrittenStored, _: Finding) -> Words:
+def _unwritten_stored(facts: f.UnwrittenStored, finding: Finding) -> Words:
     part = f"{facts.count:,} bytes of {facts.memory}, from byte {facts.offset:,}"
-    return undefined_words(facts.origin, f"{command(facts.read)} reads {part}, that come from", "they are stored here")
+    return undefined_words(
+        facts.origin, f"{command(facts.read)} reads {part}, that come from", "they are stored here", finding.scene
+    )
