@@ -161,3 +161,16 @@ def test_a_driver_may_decline_an_enqueue():
     rig = Rig(HEAD + "count_down(a, 1); } kernel void plain(global int *a) { *a = 1; }")
     (build,) = rig.p.objects.live[rig.program].builds.values()
     assert [bool(build.executable.peculiarity(name)) for name in build.executable.kernel_names] == [True, False]
+
+
+@pytest.mark.parametrize(("before", "between"), [(7, 0), (0, 7), (None, 7)])
+def test_a_family_is_taken_back_whole(before, between):
+    rig = Rig(f"{HEAD}a[i] = {between}; enqueue_kernel(q, NOW, ONE, ^{{ a[i] = 3; }}); }}")
+    properties = [QueueInfo.PROPERTIES, DEVICE_QUEUE | QueueFlag.ON_DEVICE_DEFAULT]
+    rig.call(c.CreateCommandQueueWithProperties(rig.context, DEVICE_ID, properties))
+    rig.launched = lambda command, request, execution: execution.take_back()
+    page = np.zeros(1024, np.int32)
+    page[:4] = before or 0
+    rig.run("k", [np.ma.array(page.copy()) if before is None else page.copy()], 4, 2)
+    [found] = rig.contents
+    assert bytes(found.undefined) == b"\xff" * 4096 if before is None else found.data == page.tobytes()

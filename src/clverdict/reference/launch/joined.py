@@ -5,6 +5,7 @@ import ctypes
 from msgspec.structs import replace
 
 from clverdict.compiler.runtime.layout import PAGE
+from clverdict.compiler.runtime.undo import notes_of
 from clverdict.reference.launch.prepared import Footprint, Prepared
 from clverdict.reference.storage import Storage
 
@@ -14,7 +15,8 @@ class _Before:
 
     def __init__(self, storage: Storage) -> None:
         self._storage, self._defined = storage, storage.store.defined_before
-        self._pages: dict[int, tuple[bytes, bytes]] = {}
+        self._pages: dict[int, tuple[int, bytes, bytes]] = {}
+        """The undo log's note on each, and its saved bytes and shadow, which mean nothing where the note says so."""
 
     def note(self) -> None:
         store = self._storage.store
@@ -23,13 +25,13 @@ class _Before:
                 start, size = page * PAGE, min(PAGE, store.size - page * PAGE)
                 is_saved = start + size > store.defined_before
                 undefined = ctypes.string_at(store.saved_undefined + start, size) if is_saved else bytes(size)
-                self._pages[page] = ctypes.string_at(store.saved_data + start, size), undefined
+                self._pages[page] = notes_of(store)[page], ctypes.string_at(store.saved_data + start, size), undefined
 
     def as_one_launch(self) -> None:
         store = self._storage.store
         store.defined_before, store.dirty_count = self._defined, len(self._pages)
-        for index, (page, (data, undefined)) in enumerate(self._pages.items()):
-            store.dirty[index] = page
+        for index, (page, (was, data, undefined)) in enumerate(self._pages.items()):
+            store.dirty[index], notes_of(store)[page] = page, was
             ctypes.memmove(store.saved_data + page * PAGE, data, len(data))
             ctypes.memmove(store.saved_undefined + page * PAGE, undefined, len(undefined))
 
