@@ -5,7 +5,9 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
+from rig import Rig
 
 from clverdict import endings
 from clverdict.api.options import split_options
@@ -79,3 +81,14 @@ def test_long_options_with_any_character_reach_the_compiler():
     macros = (*(f"-DM{number}={number}" for number in range(4000)), '-DTEXT="é\\\\ \\" @x"')
     source = frontend.Source(b"M3999 TEXT", parse_options(macros))
     assert frontend.preprocess(source, TARGET).split("\n")[-2] == '3999 "é\\\\ \\" @x"'
+
+
+@pytest.mark.parametrize("tier", ["fast", "gangs"])
+def test_the_largest_frame_fits_the_stack(tier):
+    """A thread of Python has 2 MB on Windows, where each of its pages must be touched in turn."""
+    arrays = "".join(f"uint p{n}[4096]; p{n}[i] = p{n}[4095 - i] = {n}; sum += p{n}[a[i]];" for n in range(16))
+    rig = Rig(
+        f"kernel void k(global uint *a) {{ uint i = get_global_id(0), sum = 0; {arrays} a[i] = sum; }}", tier=tier
+    )
+    assert rig.run("k", [values := np.arange(64, dtype="u4")], 64, 16) == []
+    assert set(values) == {sum(range(16))}

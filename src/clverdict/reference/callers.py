@@ -1,34 +1,38 @@
 """Gives findings the application's own stack for their calls, without the frames of libraries."""
 
 import linecache
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice, takewhile
 
-from clverdict.api import records
+from clverdict.api import paths, records
 from clverdict.findings import Finding, Site, Trail
 from clverdict.findings.facts.host import HostAccess
 from clverdict.findings.finding import Caller
 from clverdict.findings.kinship import subject_of
-from clverdict.reference.host_lines import Line, lines_before
+from clverdict.system.common import Line
+from clverdict.system.host_lines import lines_before
 
 MOST_FRAMES = 6
-LIBRARY_CODE = re.compile(r"[/\\](?:site|dist)-packages[/\\]|[/\\]lib[/\\]python3|[/\\]Python3\d*[/\\]Lib[/\\]|^<")
-LIBRARY_MODULE = re.compile(r"^(?:/usr)?/lib(?:32|64)?/|[/\\](?:libOpenCL|libc\.so|shim\d\d\.so|OpenCL\.dll)")
-LIBRARY_HEADER = re.compile(r"^/usr/(?:local/)?include/|[/\\]include[/\\]c\+\+[/\\]|[/\\]CL[/\\]\w+\.hpp$")
+LIBRARY_CODE = re.compile(r"[/\\](?:site|dist)-packages[/\\]|[/\\]lib[/\\]python3|\\Lib\\|^<")
+LIBRARY_MODULE = re.compile(
+    r"^(?:/usr)?/lib(?:32|64)?/|[/\\](?:libOpenCL|libc\.so|shim\d\d\.so|OpenCL\.dll|(?i:system32|syswow64)\\)"
+)
+LIBRARY_HEADER = re.compile(
+    r"^/usr/(?:local/)?include/|[/\\]include[/\\]c\+\+[/\\]|[/\\]CL[/\\]\w+\.hpp$|\\(?:vctools|MSVC)\\|\bcrtexe\.c$"
+)
 TEST_RUNNER = re.compile(r"[/\\]_pytest[/\\]")
 
 
 def _python_frames(site: records.Site) -> list[Line]:
     """If all lie in libraries, the outermost stands for the application."""
-    frames = [(os.fsdecode(file), line) for file, line in site.python]
+    frames = [(paths.decode(file), line) for file, line in site.python]
     inside_test = list(takewhile(lambda frame: not TEST_RUNNER.search(frame[0]), frames))
     return [frame for frame in inside_test if not LIBRARY_CODE.search(frame[0])] or inside_test[-1:]
 
 
 def _native_frames(site: records.Site) -> Iterator[Line]:
-    for module, offset in ((os.fsdecode(module), offset) for module, offset in site.native):
+    for module, offset in ((paths.decode(module), offset) for module, offset in site.native):
         if not LIBRARY_MODULE.search(module) and not LIBRARY_CODE.search(module):
             yield from (line for line in lines_before(module, offset) if line[1] and not LIBRARY_HEADER.search(line[0]))
 

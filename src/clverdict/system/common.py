@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+Line = tuple[str, int]
+"""A source file, and a line's number."""
+
 
 class Registered(NamedTuple):
     origin: str

@@ -1,4 +1,4 @@
-"""From an address in the application's machine code to the lines of its source, by its debug information."""
+"""From the DWARF in the module itself."""
 
 import contextlib
 import os
@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
+from clverdict.system.common import Line
+
 if TYPE_CHECKING:
     from elftools.dwarf.dwarfinfo import DWARFInfo
 
-Line = tuple[str, int]
 SCOPES = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine", "DW_TAG_lexical_block")
 
 
@@ -74,7 +75,6 @@ def _lines(dwarf: "DWARFInfo", address: int) -> Iterator[Line]:
 
 @cache
 def lines_before(module: str, offset: int) -> list[Line]:
-    """Of the instruction that ends at this offset, and then of the inlined calls that lead to it."""
     from elftools.common.exceptions import DWARFError, ELFError
 
     found: list[Line] = []
