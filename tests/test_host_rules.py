@@ -159,6 +159,17 @@ def svm_freed_under_its_buffer(h, wrong):
     h(c.SVMFree(h.context, address))
 
 
+@story("use-after-free", "error")
+def buffer_used_over_freed_svm(h, wrong):
+    mem = h.buffer(F.USE_HOST_PTR, address=(address := h.svm()))
+    h.fill(mem)
+    h.finish()
+    if wrong:
+        h(c.SVMFree(h.context, address))
+        h.p.findings.take()  # the warning that the buffer is still there
+    h.read(mem)
+
+
 @story("shared-kernel")
 def arguments_of_two_threads(h, wrong):
     kernel, mems = h.kernel("bump"), [h.buffer(), h.buffer()]

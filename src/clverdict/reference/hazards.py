@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from clverdict.api.constants import CommandType
 from clverdict.findings import CallName, Findings, Severity
-from clverdict.findings.facts.host import AliasedCommands, ReadsDiscarded, Unordered, UsedWhileMapped
+from clverdict.findings.facts.host import AliasedCommands, ReadsDiscarded, Unordered, UsedOverFreedSvm, UsedWhileMapped
 from clverdict.reference.blame import blame, name_of
 from clverdict.reference.box import Box
 from clverdict.reference.history import LEAST_SWEEP, History
@@ -65,6 +65,8 @@ class Hazards:
         self._lent = self.host_pointers.by_storage
         self.discarded: dict[Storage, tuple[Box, CallName, bool]] = {}
         """Bytes that a call discarded and nothing has written; and whether launches know them to be unwritten."""
+        self.freed: WeakKeyDictionary[Storage, CallName] = WeakKeyDictionary()
+        """SVM that a buffer can still reach, and the call that freed it."""
         self.derailed = False
         """The program has done something after which a real driver may crash, hang or refuse calls."""
         self.lost = False
@@ -213,6 +215,9 @@ class Hazards:
         """Checks and notes one access of a command. Mapping and unmapping are `by_host`."""
         if storage.mappings and not by_host:
             self._check_mappings(command, storage, box, writes)
+        if self.derailed and (by := self.freed.get(storage)):
+            blame(self._findings, UsedOverFreedSvm(storage.name, by), command.call, "any", by.number)
+            self.stray(command)
         if storage in self.discarded:
             self._check_discarded(command, storage, box, writes)
         if storage in self._lent:

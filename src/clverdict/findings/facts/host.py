@@ -164,6 +164,12 @@ class FreedUnderBuffer(Facts, frozen=True):
     buffer: str
 
 
+class UsedOverFreedSvm(Facts, frozen=True):
+    RULE = "use-after-free"
+    memory: str
+    freed_by: CallName
+
+
 class SharedHostMemory(Facts, frozen=True):
     RULE = "aliased-objects"
     memory: str

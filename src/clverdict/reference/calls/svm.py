@@ -95,6 +95,7 @@ def _free(p: State, svm: Svm, call: c.Call, command: Command | None) -> None:
         p.executor.hazards.stray(user)
     if buffer := next((one for one in svm.buffers if one.references), None):
         blame(p.findings, FreedUnderBuffer(svm.storage.name, buffer.name), call, "any", buffer.id, "warning")
+        p.executor.hazards.freed[svm.storage], p.executor.hazards.derailed = name_of(call), True
     if not svm.freed_by:
         svm.freed_by, svm.free_function = call.number, call.function
         p.objects.addresses.free(svm)

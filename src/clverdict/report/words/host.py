@@ -170,6 +170,14 @@ def _freed_under_buffer(facts: h.FreedUnderBuffer, _: Finding) -> Words:
 
 
 @words.register
+def _used_over_freed_svm(facts: h.UsedOverFreedSvm, finding: Finding) -> Words:
+    return Words(
+        f"{command(finding.call)} uses a buffer that lies in {facts.memory}, which {command(facts.freed_by)} has freed",
+        fix="Release the buffer first.",
+    )
+
+
+@words.register
 def _shared_host_memory(facts: h.SharedHostMemory, _: Finding) -> Words:
     return Words(f"{facts.memory} and {facts.other} are made on overlapping memory (CL_MEM_USE_HOST_PTR)")
 
