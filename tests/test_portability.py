@@ -4,6 +4,7 @@ import ctypes
 import signal
 import struct
 
+import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from clverdict import endings
 from clverdict.api import paths
 from clverdict.api.options import split_options
+from clverdict.judging import compare
 from clverdict.reference.launch.conversions import converted
 
 REALS = st.floats() | st.floats(width=32) | st.integers(-4096, 4096).map(lambda n: n / 32)
@@ -85,3 +87,12 @@ def test_a_path_is_read_as_its_own_system_does(directory, path, normal):
 )
 def test_options_may_name_windows_folders(options, words):
     assert split_options(options) == words
+
+
+@pytest.mark.parametrize("kind", ["f2", "f4", "f8"])
+def test_infinity_lies_one_ulp_past_the_largest_value_with_no_wider_type(kind):
+    top, least = np.finfo(kind).max, np.finfo(kind).smallest_subnormal
+    ulp = float(top - np.nextafter(top, 0, dtype=kind))
+    ours, theirs = np.array([[top, top, np.inf, np.inf, top, 0], [np.inf, np.inf, np.inf, -np.inf, -top, least]], kind)
+    slack = np.array([ulp, ulp / 2, 0, top, top, 0], "f8")
+    assert compare._within(ours, theirs, slack).tolist() == [True, False, True, False, False, False]

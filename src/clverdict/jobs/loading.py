@@ -95,5 +95,5 @@ class Loader:
         for path in filter(None, map(self._finder.file_with, dict.fromkeys(self._given))):
             with contextlib.suppress(OSError):
                 if os.path.getmtime(path) >= self._began - CLOCK_SLACK_SECONDS:
-                    os.rename(path, path + ASIDE)
+                    os.replace(path, path + ASIDE)
                     yield Finding(gaps.BinarySetAside(path, path + ASIDE), "note")

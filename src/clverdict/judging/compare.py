@@ -32,9 +32,12 @@ def _within(ours: NDArray[Any], theirs: NDArray[Any], slack: NDArray[Any]) -> Ma
     with np.errstate(all="ignore"):
         if ours.dtype.kind == "i":
             return np.asarray(np.abs((ours - theirs).astype(np.float64)) <= slack)
-        beyond = np.ldexp(np.longdouble(1), np.finfo(ours.dtype).maxexp)  # infinity lies one ulp past the largest value
-        a, b = (np.clip(each.astype(np.longdouble), -beyond, beyond) for each in (ours, theirs))
-        return np.asarray((np.abs(a - b) <= slack) | (np.isnan(a) & np.isnan(b)))
+        a, b = ours.astype(np.float64), theirs.astype(np.float64)
+        # Infinity lies one ulp past the largest value. A double can hold half of that.
+        edge = 2.0 ** (np.finfo(ours.dtype).maxexp - 1)
+        halves = np.abs(np.clip(a / 2, -edge, edge) - np.clip(b / 2, -edge, edge))
+        distance = np.where(np.isinf(a) | np.isinf(b), 2 * halves, np.abs(a - b))
+        return np.asarray((distance <= slack) | (np.isnan(a) & np.isnan(b)))
 
 
 def _are_beyond(expected: Contents, actual: bytes | memoryview, offsets: NDArray[np.intp]) -> Mask:
