@@ -159,17 +159,6 @@ def svm_freed_under_its_buffer(h, wrong):
     h(c.SVMFree(h.context, address))
 
 
-@story("use-after-free", "error")
-def buffer_used_over_freed_svm(h, wrong):
-    mem = h.buffer(F.USE_HOST_PTR, address=(address := h.svm()))
-    h.fill(mem)
-    h.finish()
-    if wrong:
-        h(c.SVMFree(h.context, address))
-        h.p.findings.take()  # the warning that the buffer is still there
-    h.read(mem)
-
-
 @story("shared-kernel")
 def arguments_of_two_threads(h, wrong):
     kernel, mems = h.kernel("bump"), [h.buffer(), h.buffer()]
@@ -446,3 +435,13 @@ def test_unordered_launches_may_share_only_svm_and_only_by_atomics(name, in_svm,
         h.launch(kernel, queue=queue)
         h(c.Flush(queue))
     assert h.found() == {(severity, "unordered-commands")}
+
+
+def test_a_buffer_that_is_used_over_freed_svm_is_an_error():
+    h = Host()
+    mem = h.buffer(F.USE_HOST_PTR, address=(address := h.svm()))
+    h.fill(mem)
+    h.finish()
+    h(c.SVMFree(h.context, address))
+    h.read(mem)
+    assert h.found() == {("warning", "use-after-free"), ("error", "use-after-free")}
