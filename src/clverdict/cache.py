@@ -62,6 +62,15 @@ def _path(key: object) -> Path:
     return folder() / name_of((system.NAME, key))  # Wine may share the folder
 
 
+def typed_commands() -> Path:
+    """The debugger's history. Where the folder cannot be written, it is the null device."""
+    with contextlib.suppress(OSError):
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        (path := folder() / "debugger-history").touch()
+        return path
+    return Path(os.devnull)
+
+
 def keep_no_programs() -> None:
     """For a process that compiles thousands of programs, once each."""
     _unkept.update(("ir", "kernel"))

@@ -12,6 +12,7 @@ from clverdict.compiler.emit.emitter import Analysis, Emitter
 from clverdict.compiler.emit.fast import FastEmitter
 from clverdict.compiler.emit.full import FullEmitter
 from clverdict.compiler.emit.gang import Gang, SampleGang, widened
+from clverdict.compiler.emit.logged import LoggedEmitter
 from clverdict.compiler.emit.sample import SampleEmitter
 from clverdict.compiler.emit.walk import Walk
 from clverdict.compiler.frontend import is_block_kernel
@@ -35,6 +36,7 @@ SHARED = (
     "exclusion",
     "faults",
     "gangs",
+    "journal",
     "order",
     "pipes",
     "races",
@@ -79,6 +81,8 @@ def _under_aligned(e: Emitter) -> list[tuple[int, int, int]]:
 
 
 def _emitter(variant: Variant) -> type[Walk]:
+    if variant.logged:
+        return LoggedEmitter
     if variant.gangs:
         return SampleGang if variant.sampled else Gang
     return FullEmitter if variant.has_shadows else SampleEmitter if variant.sampled else FastEmitter

@@ -60,6 +60,8 @@ class Variant(Struct, frozen=True):
     """Optimised code of the fast tier runs several work-items in step. If it cannot, its plan has no code."""
     watches: tuple[tuple[int, int], ...] = ()
     """For gangs: the number and the watch of each memory whose first watch will not do."""
+    logged: bool = False
+    """Unoptimised code of the full tier keeps a `journal`."""
 
     @property
     def is_careful(self) -> bool:
@@ -136,11 +138,17 @@ class Sites(Struct):
     def __len__(self) -> int:
         return self.kernel.count
 
-    def __getitem__(self, number: int) -> Site:
-        numbering, calls = self.kernel, list[Frame]()
+    def path(self, number: int) -> list[Site]:
+        """The site as its own function has it, and then the call of each routine that leads to it."""
+        numbering, calls = self.kernel, list[Site]()
         while (site := numbering.sites[index := bisect_right(numbering.starts, number) - 1]).what == "call":
-            number, calls = number - numbering.starts[index], site.stack + calls
-            numbering = self.routines[site.numbers[0]]
+            number, numbering = number - numbering.starts[index], self.routines[site.numbers[0]]
+            calls.insert(0, site)
+        return [site, *calls]
+
+    def __getitem__(self, number: int) -> Site:
+        site, *outer = self.path(number)
+        calls = [frame for call in outer for frame in call.stack]
         return replace(site, stack=[frame for frame in site.stack + calls if frame[1]]) if calls else site
 
     def each(self, what: str) -> Iterator[Site]:
@@ -187,6 +195,28 @@ class Memory(Struct, array_like=True):
     """In a sample: the type code of what the kernel stores there, if that is all of one type."""
 
 
+class Activation(Struct, array_like=True):
+    """In logged code: one call of a function, as it is inlined; or a routine."""
+
+    unit: int
+    symbol: str
+    shown: str
+    caller: int
+    """A statement. It is 0 for the kernel, and for a routine, whose "call" site has it as its second number."""
+    holders: dict[str, tuple[int, int]]
+    """The memory and the offset of each variable, by its name in the module."""
+
+
+class Statement(Struct, array_like=True):
+    activation: int
+    file: str
+    first: tuple[int, int]
+    last: tuple[int, int]
+    """Each is a line and a column."""
+    kind: str
+    """As `ir.model.StatementKind`."""
+
+
 class Plan(Struct):
     memories: list[Memory] = field(default_factory=list)
     """NULL comes first. The last entry stands for the SVM that is declared but is no argument."""
@@ -215,6 +245,9 @@ class Plan(Struct):
     """Site, memory and alignment of accesses that need more than their variable declares."""
     blocks: list[tuple[int, int, bool]] = field(default_factory=list)
     """Site and memory of each block read and write, and whether it writes."""
+    statements: list[Statement] = field(default_factory=list)
+    """Of logged code. The first stands for all that comes before a work-item's first."""
+    activations: list[Activation] = field(default_factory=list)
     imports: list[str] = field(default_factory=list)
     lanes: int = 1
     """How many work-items run in step."""

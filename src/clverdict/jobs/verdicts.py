@@ -54,7 +54,7 @@ def judge(
     return bench.report()
 
 
-class _Patience:
+class Patience:
     """Lets a call take the timeout, plus a multiple of what the reference needs for the work so far."""
 
     def __init__(self, trace: Path, timeout: float) -> None:
@@ -122,7 +122,7 @@ def run(
     with tempfile.TemporaryDirectory(prefix="clverdict-") as folder:
         path = trace or Path(folder, "run.cltrace")
         status, is_empty = capture.record(
-            command, path, settings.timeout, _Patience(path, settings.timeout), settings.as_gpu
+            command, path, settings.timeout, Patience(path, settings.timeout), settings.as_gpu
         )
         if is_empty:  # an old trace may be there
             file.write(path := Path(folder, "empty.cltrace"), [])

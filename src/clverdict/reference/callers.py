@@ -37,7 +37,7 @@ def _native_frames(site: records.Site) -> Iterator[Line]:
             yield from (line for line in lines_before(module, offset) if line[1] and not LIBRARY_HEADER.search(line[0]))
 
 
-def _trail(site: records.Site, is_local: bool) -> Trail:
+def trail_of(site: records.Site, is_local: bool) -> Trail:
     frames = islice(_python_frames(site) or (_native_frames(site) if is_local else ()), MOST_FRAMES)
     return tuple(
         Site(file, line, 0, linecache.getline(file, line).rstrip("\r\n") if is_local else "", host=True)
@@ -63,5 +63,5 @@ def name_callers(
 ) -> None:
     """Only for a run on this machine, which `is_local`, does it open the files that the sites name."""
     for finding in findings:
-        known = ((caller, _trail(site, is_local)) for caller, site in _sites(finding, sites, first_launches) if site)
+        known = ((caller, trail_of(site, is_local)) for caller, site in _sites(finding, sites, first_launches) if site)
         finding.callers = [(caller, trail) for caller, trail in known if trail]

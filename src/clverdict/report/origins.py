@@ -112,7 +112,7 @@ class Sources:
                 return Origin(str(path), index + 1, 0, source_lines(texts[path])[index])
         return None
 
-    def _origin(self, source: str, place: Place, hosts: frozenset[str]) -> Origin | None:
+    def origin(self, source: str, place: Place, hosts: frozenset[str]) -> Origin | None:
         if [line.strip() for line in source_lines(source)[place.line - 1 : place.line]] != [code := place.text.strip()]:
             return None
         stretch = next((one for one in stretches(source) if place.line in one.lines), None)
@@ -127,7 +127,7 @@ class Sources:
         """With an origin for each place in its source that has one. A host's line has text only on its own machine."""
         hosts = frozenset(place.file for place in finding.places if place.host and place.text)
         places = [
-            one if one.file or one.origin else replace(one, origin=self._origin(finding.source, one, hosts))
+            one if one.file or one.origin else replace(one, origin=self.origin(finding.source, one, hosts))
             for one in finding.places
         ]
         return replace(finding, places=places)

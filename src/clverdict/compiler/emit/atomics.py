@@ -28,7 +28,7 @@ class Atomic(NamedTuple):
 
 def attempt(e: "Emitter", pointer: Shadowed, atomic: Atomic) -> Attempt:
     """It also asks for a history where the scope is so narrow that atomics may race with each other."""
-    if atomic.scope.constant not in (DEVICE_SCOPE, SYSTEM_SCOPE) and not e.sampling:
+    if atomic.scope.constant not in (DEVICE_SCOPE, SYSTEM_SCOPE) and not (e.sampling or e.logging):
         narrow = atomic.scope.test("ne", DEVICE_SCOPE) & atomic.scope.test("ne", SYSTEM_SCOPE)
         several = e.setting("group.items").test("ugt", e.setting("launch.sub_group_size"))
         space = e.about(pointer, "space")

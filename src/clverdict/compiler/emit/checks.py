@@ -165,7 +165,7 @@ def loaded_pointer(e: "Emitter", holder: Shadowed, pointer: Shadowed) -> None:
     held_in = e.about(holder, "space")
     is_scratch = size.nonzero & space.test("ne", t.GLOBAL) & space.test("ne", held_in) & held_in.test("ne", t.PRIVATE)
     with e.suspecting(_if_defined(is_scratch, pointer)), e.in_runtime():
-        if e.notes:
+        if e.notes and not e.logging:
             b.call(races.check_holder, e.core, holder.owner, holder.value, target, e.site("read"))
     e.plan.in_order |= bool(spaces - {t.LOCAL}) and e.accesses.family(holder).writes  # it asks what pages are written
     stamps = e.about(holder, "stamps")

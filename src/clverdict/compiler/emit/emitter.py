@@ -59,6 +59,7 @@ class Emitter(ABC):
     full = False
     judging = False
     sampling = False
+    logging = False
     ACCESSES = Accesses
 
     def __init__(

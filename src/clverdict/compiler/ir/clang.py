@@ -8,6 +8,7 @@ from clverdict.compiler.frontend import is_block_kernel
 from clverdict.compiler.ir import types as t
 from clverdict.compiler.ir.body import read_body
 from clverdict.compiler.ir.declarations import read_declarations
+from clverdict.compiler.ir.dwarf import Dwarf
 from clverdict.compiler.ir.module import Definition, Module
 from clverdict.compiler.ir.reader import Argument, ArgumentKind, Body, Linkage, Signature, room_for
 
@@ -37,6 +38,10 @@ class ClangReader(Module):
     @property
     def variable_names(self) -> Collection[str]:
         return self.variable_lines.keys()
+
+    @cached_property
+    def variables(self) -> Dwarf:
+        return Dwarf(self, self._metadata, self._field)
 
     def body(self, name: str) -> Body:
         function = self.functions[name]

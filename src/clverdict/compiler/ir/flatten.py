@@ -35,6 +35,7 @@ from clverdict.compiler.ir.model import (
     Op,
     Restriction,
     Root,
+    Statement,
     Unordered,
     Use,
     Value,
@@ -44,6 +45,8 @@ from clverdict.compiler.ir.module import Attributes, Operand, Symbol, require_va
 from clverdict.compiler.ir.procedures import CallGraph, Procedure
 from clverdict.compiler.ir.promises import Promise, unknown
 from clverdict.compiler.ir.reader import find_variable
+from clverdict.compiler.ir.statements import Marker
+from clverdict.compiler.ir.variables import RETURNED
 from clverdict.compiler.prelude import ALIGNED_POINTER
 from clverdict.findings.facts.language import ASSUMED
 
@@ -101,9 +104,11 @@ class Postponed(Op, kw_only=True):
 class Flattener:
     """Makes the parts of one kernel, one after another. They share the roots of the program's variables."""
 
-    def __init__(self, graph: CallGraph, staying: Set[Procedure], synchronises: Callable[[str], bool]) -> None:
+    def __init__(
+        self, graph: CallGraph, staying: Set[Procedure], synchronises: Callable[[str], bool], logs: bool
+    ) -> None:
         self.graph, self.staying, self._modules, self._synchronises = graph, staying, graph.modules, synchronises
-        self.count = 0
+        self.logs, self.count = logs, 0
         self.null = Root("null", "NULL", t.GLOBAL)
         self._symbols: dict[str, Root] = {}
         self._begin(Promise.NONE)
@@ -114,10 +119,12 @@ class Flattener:
         self.roots = [self.null]
         self.exclusions: list[Exclusion] = []
         self._entry = self.block = Block()
+        self.calling: Statement | None = None
+        """In logged code: the statement whose call is being inlined."""
 
     def _end(self, arguments: list[Argument]) -> Function:
         self.add(Op("ret", t.VOID, []))
-        return Function(reverse_post_order(self._entry), self.roots, arguments, self.exclusions)
+        return Function(reverse_post_order(self._entry), self.roots, arguments, self.exclusions, is_logged=self.logs)
 
     def kernel(self, interior: Sequence[int]) -> Function:
         """`interior` is as in `Variant`."""
@@ -263,6 +270,7 @@ class _Activation:
         self._result = Variable("", kind, always_set=True) if source.returns != 1 and kind is not t.VOID else None
         self._returned: Value | None = None
         self._has_returned: Variable | None = None
+        self._marker = Marker(source, builder.calling, builder.add) if builder.logs else None
 
     def _restrict(self, name: str, whole_launch: bool = False) -> Restriction:
         restriction = Restriction(pointer=_source_name(name), call=self.call, whole_launch=whole_launch)
@@ -382,6 +390,16 @@ class _Activation:
             builder.add(Claim("claim", t.VOID, [], at, about="unreachable"))
         return builder.add(replace(op, args=values, location=at))
 
+    def _marked(self, marker: Marker, label: str, one: Instruction) -> Value | None:
+        builder, op = self._builder, one.op
+        is_call = isinstance(op, Invoke) and builder.graph.find(self._source.unit, op.symbol) is not None
+        marker.before(op, is_call)
+        builder.calling = marker.statement_of(op)
+        made = self._translate(label, one)
+        if is_call:
+            marker.after_call(op)
+        return made
+
     def inline(self, args: list[Value], is_used: bool) -> Value | None:
         builder, source = self._builder, self._source
         builder.count += source.size
@@ -394,7 +412,8 @@ class _Activation:
         for label in source.order:
             builder.block = self._blocks[label]
             for one in source.blocks[label]:
-                if (made := self._translate(label, one)) and one.name:
+                made = self._marked(self._marker, label, one) if self._marker else self._translate(label, one)
+                if made and one.name:
                     self._names[one.name] = made
         for first, (left, right) in source.clashes:
             if self._events.keys() >= {*left, *right}:  # or it is in code that nothing leads to
@@ -404,5 +423,9 @@ class _Activation:
         for variable in self._unscoped:
             builder.add(Op("end", t.VOID, [variable], self._caller))
         if self._result:
-            return builder.add(Use("get", self._kind, [], self._caller, variable=self._result))
+            self._returned = builder.add(Use("get", self._kind, [], self._caller, variable=self._result))
+        if self._marker:
+            self._marker.close(self._names)
+            if self._returned:
+                self._marker.note_result(self._returned, builder.private(RETURNED, self._kind, 1, self._caller))
         return self._returned

@@ -9,6 +9,7 @@ Opcodes are LLVM's, with these differences:
 - `passed` is an argument on its way to a function, which LLVM takes to be defined.
 - `fresh` gives a number that the launch has not had before, and `launch` one that stands for the launch.
 - `mark` and `restricted` show `exclusion` where calls begin and what is based on a `restrict` pointer.
+- `step` and `echo` exist only in logged code, and change nothing that the kernel computes.
 
 An operation that has more than operands is a subclass of `Op`.
 """
@@ -36,7 +37,7 @@ Terminator = Literal["br", "switch", "ret", "unreachable"]
 Code = Literal[
     Binary, Cast, Simple, Terminator, "icmp", "fcmp", "offset", "load", "store", "copy", "fill", "get", "set", "forget",
     "begin", "end", "argument", "builtin", "sync", "resume", "claim", "expect", "exclusive", "passed", "fresh",
-    "launch", "mark", "restricted", "enter", "alloca", "call", "phi",
+    "launch", "mark", "restricted", "enter", "step", "echo", "alloca", "call", "phi",
 ]  # fmt: skip
 """The last three exist only until `flatten` and `routines` have run."""
 Predicate = Literal[
@@ -267,6 +268,44 @@ class Exclusive(Op, kw_only=True):
     granule: int
 
 
+StatementKind = Literal["plain", "branch", "jump"]
+
+
+@dataclass(eq=False)
+class Activation:
+    """One call of a function, as it is inlined; or a routine."""
+
+    unit: int
+    symbol: str
+    shown: str
+    caller: "Statement | None"
+    holders: dict[str, Address]
+    """The memory of its variables, by their names in the module."""
+
+
+@dataclass(eq=False)
+class Statement:
+    activation: Activation
+    first: Location
+    last: Location
+    kind: StatementKind
+
+
+class Step(Op, kw_only=True):
+    """A statement begins, is about to call a function, or goes on after that."""
+
+    statement: Statement
+    phase: Literal["begin", "call", "return"]
+
+
+class Echo(Op, kw_only=True):
+    """What was an access to a variable's memory, before it came to live in registers. It has the same arguments."""
+
+    of: Literal["load", "store", "begin"]
+    accessed: Type
+    lanes: tuple[int, ...] | None = None
+
+
 Value = Op | Constant | Address
 
 
@@ -334,6 +373,7 @@ class Function:
     exclusions: list[Exclusion]
     routines: list[Routine] = field(default_factory=list)
     """Each comes after those that it enters."""
+    is_logged: bool = False
 
     @property
     def own_blocks(self) -> list[Block]:

@@ -65,7 +65,7 @@ def prepare(graph: CallGraph, variant: Variant, built_ins: BuiltIns) -> tuple[Fu
 
     demanded: set[Procedure] = set()
     while True:
-        flattener = Flattener(graph, staying(graph, needs_path, demanded), built_ins.synchronises)
+        flattener = Flattener(graph, staying(graph, needs_path, demanded), built_ins.synchronises, variant.logged)
         joiner = Joiner(flattener)
         function = joiner.join(flattener.kernel(variant.interior))
         try:

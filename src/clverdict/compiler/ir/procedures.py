@@ -17,6 +17,7 @@ class Procedure:
 
     def __init__(self, body: Body, unit: int, name: str, has_globals: bool) -> None:
         self.unit, self.name, self.is_stub = unit, name, body.is_stub
+        self.is_from_c = body.is_from_c
         self.shown = body.shown or demangle(name).name
         self.parameters, self.result, self.purity = body.interface
         self.blocks, self.declared = body.blocks, body.declared

@@ -7,6 +7,7 @@ from clverdict.compiler import Unsupported
 from clverdict.compiler.ir.body import Blocks
 from clverdict.compiler.ir.declarations import Declarations
 from clverdict.compiler.ir.module import GlobalVariable, Interface
+from clverdict.compiler.ir.variables import Variables
 
 Linkage = Literal["internal", "exported", "shared"]
 """Several units may define what is shared."""
@@ -72,6 +73,9 @@ class Reader(Protocol):
     @property
     def undefined(self) -> Sequence[str]:
         """Functions and variables that another unit must supply."""
+
+    @property
+    def variables(self) -> Variables: ...
 
     def body(self, name: str) -> Body: ...
 

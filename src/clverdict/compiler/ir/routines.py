@@ -130,4 +130,5 @@ class Joiner:
             kernel.arguments,
             [exclusion for part in parts for exclusion in part.exclusions],
             list(self._routines.values()),
+            kernel.is_logged,
         )

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -13,6 +14,7 @@ from clverdict.compiler.ir.model import (
     Call,
     Code,
     Constant,
+    Echo,
     Function,
     Offset,
     Op,
@@ -139,6 +141,13 @@ def _is_boolean(value: Value) -> bool:
     return isinstance(value, Op) and value.code == "zext" and value.args[0].type is t.BOOL
 
 
+def _echo(op: Op) -> Echo:
+    if not isinstance(op, Access):
+        return Echo("echo", t.VOID, op.args[:], op.location, of="begin", accessed=t.VOID)
+    of: Literal["load", "store"] = "load" if op.code == "load" else "store"
+    return Echo("echo", t.VOID, op.args[:], op.location, of=of, accessed=op.accessed, lanes=op.lanes)
+
+
 def _promote(function: Function) -> bool:
     """Turns private memory that is only loaded and stored whole into values or variables.
 
@@ -150,7 +159,7 @@ def _promote(function: Function) -> bool:
     for block in function.blocks:
         for op in block.ops:
             for position, arg in enumerate(op.args):
-                if isinstance(arg, Address) and arg.root.space == t.PRIVATE:
+                if isinstance(arg, Address) and arg.root.space == t.PRIVATE and op.code != "echo":
                     if position == 0 and not arg.offset and op.code in ("load", "store", "begin", "end"):
                         uses[arg.root].append((block, op))
                     else:
@@ -194,7 +203,10 @@ def _promote(function: Function) -> bool:
                 values[op] = replaced[op] = use
             else:
                 replaced[op] = Use("forget", t.VOID, [], op.location, variable=variable)
+    echoed = {op for root in promoted for _, op in uses[root] if op.code != "end"} if function.is_logged else set()
     for block in function.blocks:
+        if echoed:
+            block.ops = [each for op in block.ops for each in ((op, _echo(op)) if op in echoed else (op,))]
         block.ops = [replaced.get(op, op) for op in block.ops if op not in dropped]
         for op in block.ops:
             for position, arg in enumerate(op.args):
@@ -208,7 +220,7 @@ def _promote(function: Function) -> bool:
                 and base.offset >= 0
             ):
                 values[op] = Address(op.type, base.root, base.offset + op.constant)
-    function.roots = [root for root in function.roots if root not in promoted]
+    function.roots = [root for root in function.roots if function.is_logged or root not in promoted]
     return any(isinstance(value, Address) and value.root.space == t.PRIVATE for value in values.values())
 
 

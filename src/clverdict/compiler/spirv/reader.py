@@ -13,6 +13,7 @@ from clverdict.compiler.spirv.declarations import EXPORT, IMPORT, Declarations, 
 from clverdict.compiler.spirv.function import Function, fold, parameters_of
 from clverdict.compiler.spirv.layout import layout_of
 from clverdict.compiler.spirv.values import Kind, Leaf, name_in_c
+from clverdict.compiler.spirv.variables import SpirvVariables
 
 KNOWN_MODES = frozenset(
     """LocalSize LocalSizeId LocalSizeHint LocalSizeHintId VecTypeHint SubgroupSize ContractionOff DenormPreserve
@@ -112,6 +113,10 @@ class SpirvReader:
             function = self._function(name)
             self._read[name] = function.body(name in self._enqueued), function
         return self._read[name]
+
+    @cached_property
+    def variables(self) -> SpirvVariables:
+        return SpirvVariables(self.body, self.variable)
 
     def body(self, name: str) -> Body:
         return self._translated(name)[0]

@@ -1,0 +1,149 @@
+"""A place in a recorded process: a launch, a moment of it, and the memory as it is then."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from clverdict.compiler.runtime import journal
+from clverdict.debugging import Mistake
+from clverdict.debugging.history import History, Write
+from clverdict.reference.box import Box
+from clverdict.reference.inside.replay import Event, Query, Replay
+from clverdict.reference.inside.view import Cell, Frame, View
+
+BUDGET = 1 << 28
+"""The events of one work-group that can be reached: about 30 million statements."""
+
+
+class Position(NamedTuple):
+    launch: int
+    event: Event
+    is_after: bool = False
+    """The event's access has been made."""
+
+    @property
+    def worker(self) -> tuple[int, int, int]:
+        """The launch, the group and the work-item's number there."""
+        return self.launch, self.event.group, self.event.item
+
+
+class Region(NamedTuple):
+    """Bytes that outlast a launch."""
+
+    memory: str
+    box: Box
+
+    @classmethod
+    def of(cls, cell: Cell) -> "Region | None":
+        storage = cell.entry.storage
+        return cls(storage.name, Box(cell.entry.start + cell.offset, cell.type.size)) if storage else None
+
+    def span_in(self, replay: Replay) -> range:
+        """Empty if the launch does not have that memory."""
+        starts = (one.store.data + self.box.start for _, one in replay.prepared.stored if one.name == self.memory)
+        return next((range(start, start + self.box.size) for start in starts), range(0))
+
+
+class Cursor:
+    def __init__(self, history: History) -> None:
+        self.history = history
+        self._open: tuple[int, Replay, View] | None = None
+        self.position: Position | None = None
+
+    def close(self) -> None:
+        if self._open:
+            self._open[1].close()
+        self._open = None
+
+    def open(self, index: int) -> Replay:
+        """Only one launch is open at a time."""
+        if not self._open or self._open[0] != index:
+            self.close()
+            launch = self.history.hold(index)
+            assert launch
+            replay = Replay(launch, BUDGET, renews=True)
+            self._open = index, replay, View(replay)
+        return self._open[1]
+
+    @property
+    def here(self) -> Position:
+        if not self.position:
+            raise Mistake("No work-item is selected; `launch N` or `finding N` picks one.")
+        return self.position
+
+    @property
+    def replay(self) -> Replay:
+        return self.open(self.here.launch)
+
+    def view_of(self, launch: int) -> View:
+        self.open(launch)
+        assert self._open
+        return self._open[2]
+
+    @property
+    def view(self) -> View:
+        """With the memory at the present moment, wherever a search has left it."""
+        return self.look_at(self.here)
+
+    def look_at(self, position: Position) -> View:
+        self.open(position.launch).go_to(position.event.after if position.is_after else position.event)
+        return self.view_of(position.launch)
+
+    @property
+    def frames(self) -> list[Frame]:
+        return self.view_of(self.here.launch).frames(self.here.event)
+
+    @contextmanager
+    def visiting(self, position: Position) -> Iterator[None]:
+        before, self.position = self.position, position
+        try:
+            yield
+        finally:
+            self.position = before
+
+    # Searches. They leave the position as it is.
+
+    def start_of(self, launch: int, group: int = 0, item: int = 0) -> Position:
+        if not (event := self.open(launch).first(Query(journal.LINE, item), group)):
+            raise Mistake("That work-item runs no statement, since a fault has ended its work-group before its turn.")
+        return Position(launch, event)
+
+    def end_of(self, launch: int, group: int | None = None, item: int = journal.ANY) -> Position:
+        """The last statement of a work-item, or of all."""
+        replay = self.open(launch)
+        event = replay.last(Query(journal.LINE, item), replay.launch.group_count - 1 if group is None else group)
+        assert event
+        return Position(launch, event)
+
+    def own(self, kinds: int, statements: list[int] | None, backwards: bool) -> Position | None:
+        """The present work-item's nearest event."""
+        launch, event, _ = self.here
+        query = Query(kinds, event.item, statements)
+        found = (
+            self.replay.last(query, *event.time)
+            if backwards
+            else self.replay.first(query, event.group, event.moment + 1)
+        )
+        return Position(launch, found) if found else None
+
+    def last_write_to(self, region: Region, is_early: Callable[[Write], bool]) -> Position | Write | None:
+        """Among the commands that are early enough."""
+        for write in filter(is_early, self.history.writes_to(*region)):
+            if not write.is_launch:
+                return write
+            replay = self.open(write.launches)
+            query = Query(journal.WRITES, span=region.span_in(replay))
+            if event := replay.among(query, range(replay.launch.group_count), wants_last=True):
+                return Position(write.launches, event)
+        return None
+
+    def last_write(self, cell: Cell) -> Position | Write | None:
+        (launch, event, is_after), replay = self.here, self.replay
+        query = Query(journal.WRITES, span=replay.span(cell.entry, event.item, cell.offset, cell.type.size))
+        region = Region.of(cell)
+        found = replay.last(query, event.group, event.moment + is_after)
+        if not found and region:
+            found = replay.among(query, range(event.group), wants_last=True)
+        if found:
+            return None if replay.plan.sites[found.site].what == "variable" else Position(launch, found)
+        return region and self.last_write_to(region, lambda write: write.launches + write.is_launch <= launch)

@@ -1,0 +1,55 @@
+"""Findings as places to open the debugger at."""
+
+from typing import NamedTuple
+
+from clverdict.debugging.cursor import Cursor, Position, Region
+from clverdict.findings import Finding
+from clverdict.findings.facts.kernel import UndefinedReceived
+from clverdict.findings.facts.language import UnwrittenStored
+from clverdict.judging.accusation import Accusation
+from clverdict.judging.trial import Ruling
+from clverdict.reference.box import Box
+from clverdict.reference.inside.places import ends_of
+
+
+class Lead(NamedTuple):
+    finding: Finding
+    region: Region | None = None
+    """The first byte that is wrong or unwritten, where the finding is about data."""
+
+    def launch(self, cursor: Cursor) -> int | None:
+        return cursor.history.indexes.get(self.finding.command)
+
+    def positions(self, cursor: Cursor) -> list[Position]:
+        """Of its ends, as far as they lie in a launch."""
+        launch, command = self.launch(cursor), self.finding.command or 0
+        if self.region:
+            store = cursor.last_write_to(self.region, lambda write: write.call.number <= command)
+            return [store] if isinstance(store, Position) and launch in (None, store.launch) else []
+        if launch is None or not any(self.finding.ends):
+            return []
+        ends = ends_of(cursor.open(launch), cursor.view_of(launch), self.finding)
+        return [Position(launch, event) for event in ends if event]
+
+
+def _first_wrong(accusation: Accusation) -> Region | None:
+    if not (evidence := accusation.evidence):
+        return None
+    question = evidence.question
+    return Region(question.memory, Box(question.box.offset_of(int(evidence.wrong.argmax())), 1))
+
+
+def _lead(ruling: Ruling, finding: Finding) -> Lead:
+    facts = finding.facts
+    if isinstance(facts, UndefinedReceived | UnwrittenStored):
+        return Lead(finding, Region(facts.memory, Box(facts.offset, 1)))
+    accusations = (*filter(None, [ruling.fault]), *ruling.hearing.accusations)
+    own = (one for one in accusations if one.finding.facts is getattr(facts, "accusation", facts))
+    return Lead(finding, next(map(_first_wrong, own), None))
+
+
+def leads_of(ruling: Ruling) -> list[Lead]:
+    """Errors come first, and among those the earliest."""
+    shown = (one for one in ruling.findings if one.severity != "note" and (one.kernel or one.blame != "nobody"))
+    ordered = sorted(shown, key=lambda one: (one.severity != "error", one.secondary, one.command or 0))
+    return [_lead(ruling, finding) for finding in ordered]

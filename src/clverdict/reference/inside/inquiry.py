@@ -1,0 +1,138 @@
+"""Gives each new finding of a launch its scene and its effect.
+
+The launch is put aside, looked into, and put back as it was. A launch with no new finding never gets here. Whatever is
+beyond a limit leaves a finding without its values, and changes nothing else.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from msgspec.structs import replace
+
+from clverdict.compiler import Unsupported
+from clverdict.compiler.runtime import journal
+from clverdict.compiler.runtime.layout import UNDEFINED
+from clverdict.findings import Finding
+from clverdict.findings.facts import kernel as k
+from clverdict.findings.facts.language import DifferentIterations, UnwrittenStored
+from clverdict.findings.scene import Scene
+from clverdict.reference.inside import effects, scenes
+from clverdict.reference.inside.patches import Patch, written_bytes
+from clverdict.reference.inside.places import ends_of
+from clverdict.reference.inside.replay import Event, Exhausted, Launch, Query, Replay, replaying
+from clverdict.reference.inside.view import View
+from clverdict.reference.launch.prepared import Prepared
+from clverdict.reference.registry import Objects
+from clverdict.reference.storage import Storage
+
+BUDGET = 50_000_000
+"""Events for the values of one launch's findings: about six million statements."""
+MOST_FINDINGS = 16
+LARGEST_OUTPUT = 256 << 20
+ORIGIN = 0xFFFFFFFF
+
+
+@contextmanager
+def _put_aside(prepared: Prepared) -> Iterator[None]:
+    patch = Patch(prepared)
+    try:
+        with suppress(Unsupported, Exhausted):
+            yield
+    finally:
+        patch.restore()
+
+
+def _is_unwritten(finding: Finding) -> bool:
+    return finding.rule == "uninitialized"
+
+
+class _Inquiry:
+    def __init__(self, objects: Objects, prepared: Prepared, findings: Sequence[Finding]) -> None:
+        """`findings` are all that the launch has, new or not."""
+        self._prepared, self._launch = prepared, Launch.like(objects, prepared)
+        self._races = [one.facts for one in findings if isinstance(one.facts, k.Race) and not one.facts.same_value]
+        self._is_alone = not prepared.in_order and all(race.missing_fence for race in self._races)
+        self._trials: list[tuple[Finding, list[effects.Trial], list[int]]] = []
+        self._events = 0
+
+    def _misreading(self, replay: Replay, view: View, first: Event, second: Event) -> Iterator[effects.Trial]:
+        for read, write in ((first, second), (second, first)):
+            is_possible = write.time < read.time or not read.kind & journal.WRITES  # an update sees no later one
+            if read.kind & journal.READS and write.kind & journal.WRITES and is_possible:
+                replay.go_to(write if write.time < read.time else write.after)
+                yield effects.misreading(read, view.bytes_of(read))
+
+    def _plan_race(self, replay: Replay, view: View, finding: Finding, race: k.Race, ends: list[Event]) -> None:
+        """Another order changes all of a launch's races, so it speaks for this one only where they share a memory."""
+        trials = list(self._misreading(replay, view, *ends)) if len(ends) == 2 else []
+        memories = {one.memory.owner or one.memory.variable for one in (race, *self._races)}
+        trials.append(effects.reversal(is_shared=len(memories) > 1 or (race.same_value and bool(self._races))))
+        self._trials.append((finding, trials, [end.group for end in ends]))
+
+    def _look(self, replay: Replay, view: View, finding: Finding, found: Sequence[Event | None], origin: int) -> None:
+        assert finding.scene
+        facts, ends = finding.facts, list(filter(None, found))
+        if not found or not found[0]:
+            return
+        is_divergence = isinstance(facts, k.Divergence | DifferentIterations)
+        shown = [scenes.deciding(replay, view, end) for end in ends] if is_divergence else ends
+        values = tuple(scenes.values_at(replay, view, end) for end in shown)
+        finding.scene = replace(finding.scene, values=values, item=view.ids(ends[0]))
+        self._events = max(self._events, replay.journal.count)
+        if isinstance(facts, k.Race):
+            self._plan_race(replay, view, finding, facts, ends)
+        elif _is_unwritten(finding):
+            finding.scene = replace(finding.scene, unwritten=scenes.unwritten_source(replay, view, ends[0]))
+            replay.go_to(ends[0])
+            uses = (one for one in replay.prepared.faults() if one.rule == UNDEFINED and one.site == ends[0].site)
+            if origin := origin or next((one.origin for one in uses), 0):
+                self._trials.append((finding, effects.garblings(origin & ORIGIN), [ends[0].group]))
+
+    def _store(self, replay: Replay, storage: Storage, offset: int) -> tuple[Event | None, int]:
+        """The first store to this byte that leaves it unwritten, with the origin of its value."""
+        span = range(storage.store.data + offset, storage.store.data + offset + 1)
+        first = replay.among(Query(journal.WRITES, span=span), range(self._launch.group_count), False)
+        if not first or not (store := replay.last(Query(journal.WRITES, span=span), first.group)):
+            return None, 0
+        entry = replay.entry_of(store)
+        return store, entry.allocation.origins[offset - entry.start]
+
+    def hold(self, findings: Sequence[Finding], received: Storage | None) -> None:
+        with _put_aside(self._prepared):
+            with suppress(Exhausted), replaying(self._launch, BUDGET, self._is_alone) as replay:
+                view = View(replay)
+                signature = self._launch.request.signature
+                given = (
+                    one for one, its in zip(view.arguments, signature.arguments, strict=True) if its.kind == "value"
+                )
+                arguments = tuple(scenes.value_of(one.name, view.text(view.datum(one.value, 0))) for one in given)
+                for finding in findings:
+                    finding.scene = finding.scene and replace(finding.scene, arguments=arguments)
+                for finding in findings[:MOST_FINDINGS]:
+                    if received and isinstance(finding.facts, k.UndefinedReceived | UnwrittenStored):
+                        store, origin = self._store(replay, received, finding.facts.offset)
+                        self._look(replay, view, finding, [store], origin)
+                    else:
+                        self._look(replay, view, finding, list(ends_of(replay, view, finding)), 0)
+            if self._trials:
+                groups = [group for _, _, own in self._trials for group in own]
+                bench = effects.Bench(self._launch, view, groups, self._events, self._is_alone)
+                for finding, trials, _ in self._trials:
+                    finding.effect = bench.effect(trials, "garbage" if _is_unwritten(finding) else "order")
+
+
+def explain(
+    objects: Objects,
+    prepared: Prepared,
+    fresh: Sequence[Finding],
+    every: Sequence[Finding],
+    read: Storage | None = None,
+) -> None:
+    """The launch must be the last thing to have written its memory. The host may have `read` some of that."""
+    request = prepared.request
+    size, local, offset = (tuple(each[: request.dimensions]) for each in (request.size, request.local, request.offset))
+    scene = Scene(size, local, offset)
+    for finding in fresh:
+        finding.scene = scene
+    if not request.executable.uses_device_queues and written_bytes(prepared) <= LARGEST_OUTPUT:
+        _Inquiry(objects, prepared, every).hold(fresh, read)
