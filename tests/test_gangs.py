@@ -92,7 +92,11 @@ class Writer:
         if "barriers" in self.features:
             parts[1:1] = [
                 self.exchange(),
-                f"for (uint round = 0; round < n; round++) {{ a += round; {self.exchange()} }}",
+                self.pick(
+                    f"for (uint round = 0; round < n; round++) {{ a += round; {self.exchange()} }}",
+                    f"for (uint i = 0; i < n; i++) {{ b += i; for (uint j = 0; j < i; j++) {{ {self.exchange()} }} }}",
+                    f"for (uint i = 0; i < 4; i++) {{ if (i & n) {{ {self.exchange()} }} if (i == n) continue; c++; }}",
+                ),
             ]
         else:
             parts.insert(2, f"if {self.test()} return;")

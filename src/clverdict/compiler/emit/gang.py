@@ -20,8 +20,9 @@ from clverdict.compiler.emit.emitter import Analysis, Emitter
 from clverdict.compiler.emit.fast import FastEmitter
 from clverdict.compiler.emit.sample import SampleEmitter
 from clverdict.compiler.emit.values import Shadowed
+from clverdict.compiler.ir import copies
 from clverdict.compiler.ir import types as t
-from clverdict.compiler.ir.model import Call, Root, Variable
+from clverdict.compiler.ir.model import Block, Call, Root, Variable
 from clverdict.compiler.ir.provenance import Family
 from clverdict.compiler.lanes import WIDTH, Narrow, widening
 from clverdict.compiler.lanes.values import either
@@ -102,6 +103,16 @@ class GangAccesses(Accesses):
         line = self.e.ask("line", offset, self.b.i64(size))
         return line, self.e.ask("follows", offset, line, kind=t.BOOL)
 
+    def _in_turn(self, pointer: Shadowed, mark: Callable[[Register], None]) -> None:
+        """Where all lanes use one address, the first and the last leave the same marks as all of them would."""
+        e = self.e
+
+        def at_both_ends() -> None:
+            for end in ("least", "most"):
+                mark(e.ask(end, e.item))
+
+        either(e.ask("same", pointer.value, kind=t.BOOL), at_both_ends, lambda: mark(e.item), False)
+
     def _guard_local(self, attempt: Attempt, size: int, root: Root) -> None:
         b, pointer, cells, done = self.b, attempt.pointer, self.e.of_root(root, "cells"), self.b.label()
 
@@ -113,7 +124,10 @@ class GangAccesses(Accesses):
         line, follows = self._line(pointer.value, size)
         either(follows, lambda: in_step(line), lambda: in_step(pointer.value), False)
         where = cells + self.cell_offset(pointer, pointer.value), size // self.family(pointer).granule
-        self._conflict_if(~b.call(gangs.passes_cells, *where, *self.marking(attempt, True)), root)
+        how, _, *ticks = self.marking(attempt, True)
+        self._in_turn(
+            pointer, lambda item: self._conflict_if(~b.call(gangs.passes_cells, *where, how, item, *ticks), root)
+        )
         b.jump(done)
         b.start(done)
 
@@ -161,8 +175,15 @@ class GangAccesses(Accesses):
 
         either(follows, lambda: in_step(line), lambda: in_step(pointer.value) if watch == CELLS else None, False)
         shift = self.family(pointer).granule.bit_length() - 1
-        how = attempt.kind, e.item, saves, is_watched and watch != FRONTIER
-        e.halt_if(~b.call(gangs.passes_global, e.core, owner, pointer.value, size, shift, *how))
+        where, how = (e.core, owner, pointer.value, size, shift), (saves, is_watched and watch != FRONTIER)
+
+        def mark(item: Register) -> None:
+            e.halt_if(~b.call(gangs.passes_global, *where, attempt.kind, item, *how))
+
+        if watch == CELLS:
+            self._in_turn(pointer, mark)
+        else:
+            mark(e.item)
         b.jump(done)
         b.start(done)
 
@@ -213,6 +234,9 @@ class Gang(FastEmitter):
         self.ask("leave", self.b.i64(code), kind=t.VOID)
         self.b.lines.append("unreachable")
         self.b.start(self.b.label())
+
+    def arrange(self, blocks: list[Block]) -> list[copies.Copy]:
+        return copies.with_single_entries(blocks) if self.barriers.syncs else super().arrange(blocks)
 
     def arrive(self, stop: Register) -> None:
         if self.barriers.syncs:

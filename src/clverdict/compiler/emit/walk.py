@@ -7,13 +7,14 @@ goes to the work-item's frame. Each `Routine` becomes a function that returns 0,
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from clverdict.compiler.emit import checks
 from clverdict.compiler.emit.builder import Register
 from clverdict.compiler.emit.emitter import frames_of
 from clverdict.compiler.emit.lowering import Lowering
 from clverdict.compiler.emit.values import Shadowed
-from clverdict.compiler.ir import flow
+from clverdict.compiler.ir import copies, flow
 from clverdict.compiler.ir import types as t
 from clverdict.compiler.ir.model import Block, Call, Enter, Op, Routine, Variable
 from clverdict.compiler.ir.promises import Promise
@@ -55,8 +56,13 @@ class Walk(Lowering):
         self._stop.store(stop)
         self.b.jump("arrived")
 
-    def _terminate(self, op: Op, timed: bool) -> None:
-        b, labels = self.b, [self._labels[target] for target in op.targets]
+    @cached_property
+    def _resumptions(self) -> list[tuple[int, Op, str]]:
+        """Each stop's number and call, and the label that it leads to."""
+        return []
+
+    def _terminate(self, op: Op, labels: list[str], timed: bool) -> None:
+        b = self.b
         if timed:
             self.halt_if(
                 b.op(f"load volatile i64, {self.fixed('stop', lambda: self.state('progress.stop'))}", t.I64).nonzero
@@ -64,7 +70,7 @@ class Walk(Lowering):
         if isinstance(op, Call):
             flags = self._builtin(self, op)
             assert flags
-            self._resumes.append((number := self.known_site("barrier", op.callee.name), op))
+            self._resumptions.append((number := self.known_site("barrier", op.callee.name), op, labels[0]))
             for variable in self.barriers.saved[op]:
                 self._save(variable)
             stop, rounds = flags.value | number << STOP_SHIFT, b.const(t.I32, 0)
@@ -131,13 +137,19 @@ class Walk(Lowering):
             b.jump("give_up")
         b.lines += ["give_up:", f"ret i64 {GAVE_UP}"]
 
+    def arrange(self, blocks: list[Block]) -> list[copies.Copy]:
+        return copies.one_each(blocks)
+
     def _walk(self, blocks: list[Block]) -> None:
-        b, seen, short = self.b, set[Block](), set(flow.short_loops(blocks))
+        b, arranged, short = self.b, self.arrange(blocks), set(flow.short_loops(blocks))
+        labels = {
+            copy: self._labels[copy.block] if copy.position == index else b.label()
+            for index, copy in enumerate(arranged)
+        }
         self.accesses.begin_function()
-        for block in blocks:
-            self.block = block
-            seen.add(self.block)
-            b.start(self._labels[self.block])
+        for copy in arranged:
+            self.block = block = copy.block
+            b.start(labels[copy])
             touches: defaultdict[Op, list[Touch]] = defaultdict(list)
             for op, touch in self.provenance.touches[block]:
                 touches[op].append(touch)
@@ -153,7 +165,8 @@ class Walk(Lowering):
                         result = self.left_open(result, Latitude.ROUNDING)
                     self._values[self.op] = replace(result, source=self.op) if result.owner else result
                 self.strays.after(op, result)
-            self._terminate(self.op, any(to in seen and (self.block, to) not in short for to in self.op.targets))
+            timed = any(to.position <= copy.position and (block, to.block) not in short for to in copy.targets)
+            self._terminate(self.op, [labels[to] for to in copy.targets], timed)
 
     def _work_item(self, argument_offsets: Sequence[int]) -> Register:
         """From the label `item`, takes the work-item whose turn it is to its next stop."""
@@ -165,12 +178,12 @@ class Walk(Lowering):
         b.jump("item")
         self._walk(self.function.own_blocks)
         table = ""
-        for number, sync in self._resumes:
+        for number, sync, target in self._resumptions:
             b.start(label := b.label())
             table += f" i64 {number}, label %{label}"
             for variable in self.barriers.restored[sync]:
                 self._restore(variable)
-            b.jump(self._labels[sync.targets[0]])
+            b.jump(target)
         b.start("item")
         self._item.store(self.item_of(self.turn))
         self.begin_item()
@@ -188,7 +201,7 @@ class Walk(Lowering):
         stop, item = self._work_item(argument_offsets), self.turn
         if self.partial_stops:
             self._stop_apart(stop)
-        elif self._resumes:
+        elif self._resumptions:
             expected = agreed.load(t.I64)
             with b.when(stop.test("ne", expected), rarely=True):
                 with b.when(item.test("ne", self.setting("group.first"))):

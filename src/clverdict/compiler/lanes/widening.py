@@ -8,6 +8,7 @@ work-item's code may call these, which are given their meaning here:
 | `lanes.leave(code)` | The whole gang returns this constant. |
 | `lanes.arrive(x)` | What the gang is to return, if not 0. All lanes must give the same, which is not negative. |
 | `lanes.least(x)`, `lanes.most(x)`, `lanes.count()` | Of the active lanes. |
+| `lanes.same(x)` | Whether its step is 0. |
 | `lanes.apart(x, size)` | Whether they are in order, with at least so much between them. |
 | `lanes.low(x)`, `lanes.high(x)` | As `least` and `most`, for a value that has a step or is apart. |
 | `lanes.line(x, step)` | `x` if it has a step; otherwise what it would be with this one. |
@@ -121,6 +122,8 @@ class _Widener:
             return self._end_of(value, mask, name == "lanes.low")
         if name in ("lanes.least", "lanes.most"):
             return self._extreme(value, mask, name == "lanes.least")
+        if name == "lanes.same":
+            return b.const(t.BOOL, step == 0)
         if name == "lanes.apart":
             return self._is_apart(value, rest[0].constant or 0, mask)
         if name == LINE and step is None:
