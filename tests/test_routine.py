@@ -41,8 +41,9 @@ def story(chance):
         yield call(c.CreateBuffer(CONTEXT, *((0, 64, Data()) if mem == 8 else (32, 64, Data(bytes(64), 4096)))))
     for index, value in enumerate((6, 7, bytes(4))):
         yield call(c.SetKernelArg(KERNEL, index, 4 if index == 2 else 8, value))
+    yield call(c.Finish(QUEUE))
     for _ in range(150):
-        kind, (mem, start) = chance.choices("wrlaftobx", [8, 5, 12, 2, 2, 0.5, 0.2, 0.5, 0.3])[0], place()
+        kind, (mem, start) = chance.choices("wrlaftobxicu", [8, 5, 12, 2, 2, 0.5, 0.2, 0.5, 0.3, 2, 2, 1])[0], place()
         if kind in "rfx" and writes:  # the shim tells of a transfer at the latest as it hears of its end
             writes.clear() if writes[-1] == 0 else writes.append(0)
         if kind == "w":
@@ -58,6 +59,13 @@ def story(chance):
             yield call(c.SetKernelArg(KERNEL, 0, 8, chance.choice([6, 6, 6, 8])), True)
         elif kind == "o":
             yield call(c.SetKernelArg(KERNEL, 2, 4, chance.choice([0, 14]).to_bytes(4, "little")), True)
+        elif kind == "i":
+            yield call(c.EnqueueFillBuffer(QUEUE, mem, chance.randbytes(4), 4, start, 32), True)
+        elif kind == "c":
+            other, at = place()
+            yield call(c.EnqueueCopyBuffer(QUEUE, mem, other, start, at, 32), True)
+        elif kind == "u":
+            yield call(c.Flush(QUEUE), True)
         elif kind == "f":
             yield call(c.Finish(QUEUE))
         elif kind == "x":

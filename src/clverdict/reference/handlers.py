@@ -25,10 +25,12 @@ class Work(Struct):
     """Runs at once, even if the command has to wait."""
     storages: tuple[int, ...] = ()
     """The numbers of those that it uses."""
-    part: tuple[Storage, Box] | None = None
-    """Of a transfer between the host and the device."""
+    touches: tuple[tuple[Storage, Box, bool], ...] = ()
+    """Of a plain transfer, copy or fill: the parts that it uses, and whether it writes each."""
     launch: tuple[Request, bytes] | None = None
     """With the values of its arguments."""
+    move: Callable[[], None] | None = None
+    """Of a copy or a fill: what `run` does to the bytes."""
 
 
 HANDLERS: dict[type[Call], Callable[..., Any]] = {}

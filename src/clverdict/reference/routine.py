@@ -1,4 +1,4 @@
-"""The quick way for a loop of small transfers and launches, where the bookkeeping would cost more than the work.
+"""The quick way for a loop of small transfers, fills and launches, where the bookkeeping would cost more than the work.
 
 While the platform is calm, a command is ordered after all others and shares no memory with the host, so none of the
 checks between commands can fail. Such a command moves its bytes or runs its kernel, with every check of the kernel, and
@@ -19,7 +19,7 @@ from clverdict.api.parameters import Record
 from clverdict.api.records import Payload, Reply
 from clverdict.compiler import Unsupported
 from clverdict.reference.calls import buffers, kernels, launches
-from clverdict.reference.handlers import Work
+from clverdict.reference.handlers import HANDLERS, Work
 from clverdict.reference.launch.launcher import Execution, Repeater
 from clverdict.reference.launch.request import Request
 from clverdict.reference.objects import Kernel, Mem, Refusal
@@ -65,12 +65,15 @@ class Routine:
 
     def begin(self, call: c.Enqueue | c.Finish) -> None:
         """After this call has gone the general way, if all is calm."""
+        if isinstance(call, c.Enqueue) and call.event:  # the next is likely to ask for one too
+            return
         if self._p.schedule.transfers or not (queue := self._p.objects.find(Queue, call.queue)):
             return
         if self._is_calm(queue):
             self._queue = queue
             self.steps = {c.SetKernelArg: self._set_argument, c.EnqueueNDRangeKernel: self._launch}
             self.steps |= {c.EnqueueWriteBuffer: self._write, c.EnqueueReadBuffer: self._read, c.Finish: self._finish}
+            self.steps |= {c.EnqueueFillBuffer: self._move, c.EnqueueCopyBuffer: self._move, c.Flush: self._flush}
 
     def _work_of(self, call: c.Enqueue, handler: Callable[[Platform, Any, Queue], Work]) -> Work | None:
         if call.queue != self._queue.id or call.event or call.waits != [] or len(self._last) > MOST_DEFERRED:
@@ -107,9 +110,9 @@ class Routine:
 
     def _write(self, call: c.EnqueueWriteBuffer) -> bool:
         work = self._work_of(call, buffers.transfer) if call.overlapped or call.blocking else None
-        if not work or not work.part or len(self._unsettled) > MOST_DEFERRED:
+        if not work or not work.touches or len(self._unsettled) > MOST_DEFERRED:
             return False
-        storage, box = work.part
+        storage, box, _ = work.touches[0]
         storage.write(box, call.host.content or b"")
         call.host.content = None
         self._transfers += 1
@@ -119,14 +122,29 @@ class Routine:
 
     def _read(self, call: c.EnqueueReadBuffer) -> bool:
         work = self._work_of(call, buffers.transfer) if call.blocking else None
-        if not work or not work.part:
+        if not work or not work.touches:
             return False
-        storage, box = work.part
+        storage, box, _ = work.touches[0]
         if storage.has_origins or storage.is_unwritten(box):
             return False
         self._transfers += 1
         self._last[id(work)] = call.number, call, work
         return self._answer([(call.number, storage.data[box.start : box.start + box.width])])
+
+    def _move(self, call: c.EnqueueFillBuffer | c.EnqueueCopyBuffer) -> bool:
+        work = self._work_of(call, HANDLERS[type(call)]) if call.overlapped else None
+        if not work or not work.move or work.touches[0][0].spoiled:
+            return False
+        work.move()
+        self._transfers += 1
+        self._last[work.touches] = call.number, call, work
+        return True
+
+    def _flush(self, call: c.Flush) -> bool:
+        if not call.overlapped or call.queue != self._queue.id:
+            return False
+        self._last[c.Flush] = call.number, call, None
+        return True
 
     def _finish(self, call: c.Finish) -> bool:
         if call.queue != self._queue.id:
@@ -159,18 +177,17 @@ class Routine:
             self._repeaters[request] = repeater, (request, execution)
         return True
 
-    def _notes(self, call: c.Call, done: Work | tuple[Request, Execution]) -> Work:
+    def _notes(self, done: Work | tuple[Request, Execution]) -> Work:
         """What is left to do of a command."""
         executor = self._p.executor
         if isinstance(done, tuple):
             self._launches -= 1
             return Work(launches.LAUNCH, partial(executor.launch, request=done[0], values=b"", execution=done[1]))
-        assert done.part
-        (storage, box), writes = done.part, isinstance(call, c.EnqueueWriteBuffer)
         self._transfers -= 1
 
         def note(command: Command) -> None:
-            executor.touch(command, storage, box, writes)
+            for touch in done.touches:
+                executor.touch(command, *touch)
 
         return replace(done, run=note)
 
@@ -182,7 +199,7 @@ class Routine:
         deferred = {step[0]: step for step in (*self._settled, *self._unsettled, *self._last.values())}
         self._last, self._settled, self._unsettled = {}, [], []
         for _, call, done in sorted(deferred.values(), key=itemgetter(0)):
-            p.perform(call, done and self._notes(call, done))
+            p.perform(call, done and self._notes(done))
             if awaited := p.schedule.awaited:
                 p.schedule.awaited = []
                 p.schedule.see(awaited[-1])

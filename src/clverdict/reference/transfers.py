@@ -1,6 +1,7 @@
 """The commands that move bytes, whatever they move them between."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from clverdict.api import calls as c
@@ -156,7 +157,7 @@ def read(p: State, kind: int, part: Part, host: Box) -> Work:
         if addresses.additions and (target := unmapped_svm(p, host)):
             target.storage.copy(target.box, storage, box)
 
-    return Work(kind, run, part.holds, _in_flight(p, part, host, True), (storage.number,), (storage, box))
+    return Work(kind, run, part.holds, _in_flight(p, part, host, True), (storage.number,), ((storage, box, False),))
 
 
 def forwarded(p: State, command: Command, host: Box, content: bytes) -> Contents | None:
@@ -201,33 +202,43 @@ def write(p: State, kind: int, part: Part, data: Data, host: Box) -> Work:
             data.content = None
         p.executor.touch(command, storage, box, True)
 
-    return Work(kind, run, part.holds, _in_flight(p, part, host, False), (storage.number,), (storage, box))
+    return Work(kind, run, part.holds, _in_flight(p, part, host, False), (storage.number,), ((storage, box, True),))
 
 
 def copy(p: State, kind: int, source: Part, target: Part) -> Work:
     if source.storage is target.storage and source.box.overlaps(target.box):
         raise Refusal(Status.MEM_COPY_OVERLAP, "the source and the target overlap")
 
-    def run(command: Command) -> None:
+    reading, writing = (source.storage, source.box, False), (target.storage, target.box, True)
+
+    def move() -> None:
         if source.storage.number in p.objects.exposed:
             p.objects.exposed.add(target.storage.number)
-            if (shared := p.executor.shared.get(source.storage)) and source.box.is_solid:
-                while shared.copies and shared.copies[0][0].is_seen:
-                    shared.copies.popleft()
-                shared.copies.append((command, source.box))
-        p.executor.touch(command, source.storage, source.box, False)
         target.storage.copy(target.box, source.storage, source.box)
-        p.executor.touch(command, target.storage, target.box, True)
 
-    return Work(kind, run, source.holds + target.holds, storages=(source.storage.number, target.storage.number))
+    def run(command: Command) -> None:
+        if (shared := p.executor.shared.get(source.storage)) and source.box.is_solid:
+            while shared.copies and shared.copies[0][0].is_seen:
+                shared.copies.popleft()
+            shared.copies.append((command, source.box))
+        p.executor.touch(command, *reading)
+        move()
+        p.executor.touch(command, *writing)
+
+    numbers = source.storage.number, target.storage.number
+    return Work(kind, run, source.holds + target.holds, None, numbers, (reading, writing), move=move)
 
 
 def fill(p: State, kind: int, part: Part, pattern: Contents) -> Work:
-    def run(command: Command) -> None:
-        part.storage.fill(part.box, pattern)
-        p.executor.touch(command, part.storage, part.box, True)
+    if not part.box.size:
+        return Work(kind, None, part.holds, storages=(part.storage.number,))
+    writing, move = (part.storage, part.box, True), partial(part.storage.fill, part.box, pattern)
 
-    return Work(kind, run if part.box.size else None, part.holds, storages=(part.storage.number,))
+    def run(command: Command) -> None:
+        move()
+        p.executor.touch(command, *writing)
+
+    return Work(kind, run, part.holds, None, (part.storage.number,), (writing,), move=move)
 
 
 def migrate(p: State, kind: int, parts: list[Part], flags: int) -> Work:

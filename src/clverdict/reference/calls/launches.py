@@ -174,7 +174,7 @@ def launch(p: State, call: c.EnqueueNDRangeKernel, queue: Queue) -> Work:
     def run(command: Command) -> None:
         p.executor.launch(command, request, values)
 
-    return Work(LAUNCH, run, request.holds, None, storages, None, (request, values))
+    return Work(LAUNCH, run, request.holds, None, storages, (), (request, values))
 
 
 @handles(c.GetKernelSuggestedLocalWorkSize)
