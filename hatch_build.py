@@ -1,4 +1,4 @@
-"""Builds the shim, the replay worker and the kernels' runtime into the wheel."""
+"""Builds the shim, the replay worker and the kernels' runtime into the wheel, for every system."""
 
 import compileall
 import sys
@@ -10,12 +10,10 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 class NativeParts(BuildHookInterface):
     def initialize(self, version, build_data):
         sys.path.insert(0, str(Path(self.root, "src")))
-        from clverdict.compiler.jit import prebuild
+        from clverdict.compiler.jit import TRIPLES, prebuild
         from clverdict.native.build import build
 
         build()
-        prebuild()
+        prebuild(TRIPLES)
         if version == "editable":  # as an installer does for a wheel; or each start may compile all our sources
             compileall.compile_dir(Path(self.root, "src"), quiet=1)
-        build_data["pure_python"] = False
-        build_data["tag"] = "py3-none-manylinux_2_17_x86_64"

@@ -985,7 +985,7 @@ class EnqueueSVMMigrateMem(Enqueue):
     memory = "svm"
     section = "Shared Virtual Memory"
     addresses: p.Addresses
-    sizes: Annotated[list[int] | None, sized("SIZES", "span(addresses)")]
+    sizes: Annotated[list[int] | None, sized("SIZES", "span(addresses_count)")]
     flags: p.Bits
 
 

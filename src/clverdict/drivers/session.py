@@ -17,7 +17,7 @@ from typing import IO, NamedTuple, NoReturn, Self
 from clverdict.api.records import Opaque
 from clverdict.drivers.wire import Connection
 from clverdict.errors import UserError
-from clverdict.native import LIBRARY, shim_path
+from clverdict.native import enter_path, shim_path
 from clverdict.system import processes, shims
 from clverdict.system.common import Member
 from clverdict.system.links import Link, Listener
@@ -162,7 +162,7 @@ class Session:
 
         What outlives the command has `seconds` to end or to connect. `on_tick` is called a few times a second.
         """
-        self.start(command, enter=LIBRARY / "enter.exe")
+        self.start(command, enter=enter_path())
         try:
             status, left = self.wait(on_tick), self._outlast(seconds, on_tick)
         except KeyboardInterrupt:
