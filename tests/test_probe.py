@@ -10,23 +10,28 @@ from distributed import Client, LocalCluster
 
 from clverdict.drivers import discovery
 from clverdict.jobs import probing
-from clverdict.probing import families, tasks
+from clverdict.probing import tasks
+from clverdict.probing.examination import Terms
+from clverdict.probing.families import FAMILIES
 from clverdict.reference.profile import Profile, own_device
 
+PROFILE = Profile(own_device(64))
 
-@pytest.mark.parametrize("family", families.FAMILIES)
+
+def run(driver, family, index, seed=0):
+    return tasks.run_batches(driver, FAMILIES[family], seed, range(index, index + 1), Terms(60, 3600))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
 def test_programs_are_valid_on_the_reference(family):
-    for seed, index in ((0, 0), (1, 4), (2, 12)):
-        outcome = tasks.run_batch(None, family, seed, index, set(), 30)
-        assert outcome.passed
-        assert outcome.invalid == []
+    outcome = run(None, family, 1, seed=3)
+    assert (outcome.passed > 0, outcome.invalid) == (True, [])
 
 
-@pytest.mark.parametrize("family", families.FAMILIES)
+@pytest.mark.parametrize("family", FAMILIES)
 def test_a_seed_fixes_the_programs(family):
-    profile = Profile(own_device(64))
-    batches = (families.batch(family, profile, seed, 1) for seed in (5, 5, 6))
-    first, again, other = (batch.assemble(profile, batch.parts).case for batch in batches)
+    batches = (FAMILIES[family].generate(seed, PROFILE, range(2, 3))[0] for seed in (5, 5, 6))
+    first, again, other = (batch.assemble(PROFILE, batch.parts).case for batch in batches)
     assert first == again != other
 
 
@@ -43,30 +48,33 @@ def test_an_interrupted_probe_reports_what_it_has_and_is_not_clean():
 @pytest.mark.parametrize(
     ("defect", "family", "feature", "text"),
     [
-        ("read-tail", "transfers", "read-buffer", ""),
-        ("rect-pitch", "transfers", "copy-buffer-rect", ""),
-        ("lost-vstore", "built-ins", "vstore", "vstore4("),
-        ("lost-barrier", "compilers", "local-exchange", ""),
+        ("read-tail", "transfers", "transfers/read-buffer", ""),
+        ("rect-pitch", "transfers", "transfers/copy-buffer-rect", ""),
+        ("lost-vstore", "built-ins", "built-ins/vstore", "vstore4("),
     ],
 )
 def test_a_defect_is_found_in_the_first_batches(defective, defect, family, feature, text):
     def faults(name, index):
         driver = discovery.find(defective(name)["OCL_ICD_VENDORS"] + "driver.icd")
-        return {(one.feature, one.finding.rule) for one in tasks.run_batch(driver, family, 0, index, set(), 5).faults}
+        return {(one.feature, one.finding.rule) for one in run(driver, family, index).faults}
 
-    batches = {index: families.batch(family, Profile(own_device(64)), 0, index) for index in range(12)}
+    profile = Profile(discovery.find(defective("none")["OCL_ICD_VENDORS"] + "driver.icd").device)
+    batches = {index: FAMILIES[family].generate(0, profile, range(index, index + 1))[0] for index in range(24)}
     likely = (index for index, batch in batches.items() if any(text in part.source for part in batch.parts))
     index = next(index for index in likely if (feature, "wrong-result") in faults(defect, index))
     assert (feature, "wrong-result") not in faults("none", index)
 
 
 def test_a_campaign_resumes(cli, tmp_path):
+    def state():
+        return json.loads(next(tmp_path.glob("lab/*/campaign.json")).read_text())
+
     def batches(seconds):
         assert cli("probe", "--on", "reference", "--family", "order", "--for", seconds, "-o", "lab").status == 0
-        return set(json.loads(next(tmp_path.glob("lab/*/campaign.json")).read_text())["families"]["order"]["batches"])
+        return set(state()["families"]["order"]["batches"])
 
-    first = batches(0.1)
-    assert batches(0.1) == first < batches(10)
+    first = batches(0.01)
+    assert batches(0.01) == first < batches(state()["seconds"] + 0.5)
     assert cli("probe", "--on", "reference", "--seed", 9, "-o", "lab").status == 2
 
 

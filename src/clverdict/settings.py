@@ -23,6 +23,8 @@ class Settings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True)
     lock_step: int = 0
     """So many neighbouring work-items may be taken to run in step; 0 for none."""
     suppressions: list[str] = field(default_factory=list)
+    fault_lists: list[str] = field(default_factory=list)
+    """Those in which a driver's fault is looked up, beside the shipped one."""
     kernels: list[str] = field(default_factory=list)
     """Patterns for the kernels to report on; empty for all."""
     max_findings: int | None = 100
@@ -59,6 +61,7 @@ def load(start: Path) -> Settings:
     except (ValueError, msgspec.ValidationError) as error:
         raise UserError(f"{path}: {error}") from None
     settings.suppressions = [str(path.parent / name) for name in settings.suppressions]
+    settings.fault_lists = [str(path.parent / name) for name in settings.fault_lists]
     settings.baseline = settings.baseline and str(path.parent / settings.baseline)
     if settings.like and (path.parent / settings.like).is_file():
         settings.like = str(path.parent / settings.like)

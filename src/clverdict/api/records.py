@@ -209,6 +209,10 @@ class Declined(Record):
     """0 where it gave NULL for an allocation."""
 
 
+class Deliberate(Record):
+    """The process tests what the driver says. Its queries are to be judged, and each invalid call has one error."""
+
+
 class Resume(Record):
     """On the wire only: asks the reference again about a call that had to wait."""
 
@@ -275,3 +279,4 @@ NOTES = (Process, Machine, Device, Return, Returned, Delivery, Observed, Touched
 BINARIES = (Loading, Recalled, BinaryFile)
 HOST = (Accessed, Caller, PassedOn, LeftRunning)
 RECORDS: tuple[type[Record], ...] = (*CALLS, *NOTES, *BINARIES, *HOST, Site, Includes, Opaque, Declined, Resume, Ended)
+RECORDS += (Deliberate,)

@@ -34,8 +34,9 @@ def _settings(options: Namespace) -> Settings:
     given = {name: value for name in values if (value := vars(options).get(name)) is not None}
     pairs = (word.partition("=") for word in vars(options).get("limit") or ())
     given["limits"] = stored.limits | {name: value for name, _, value in pairs}
+    given |= {name: values[name] + given.get(name, []) for name in ("suppressions", "fault_lists")}
     try:
-        settings = Settings(**values | given | {"suppressions": stored.suppressions + given.get("suppressions", [])})
+        settings = Settings(**values | given)
     except ValueError as error:
         raise UserError(str(error)) from None
     files.require_safe(options, settings)
@@ -112,7 +113,7 @@ def reduce(options: Namespace) -> int:
 def probe(options: Namespace) -> int:
     from clverdict.jobs import probing
 
-    _settings(options)
+    settings = _settings(options)
     plan = probing.Plan(
         options.on,
         options.seconds,
@@ -122,6 +123,8 @@ def probe(options: Namespace) -> int:
         options.cluster,
         options.timeout or probing.TIMEOUT,
         options.add_to,
+        settings.fault_lists,
+        options.trace,
     )
     if options.emit:
         print(f"wrote {len(probing.emit(plan, options.emit))} traces to {options.emit}")
@@ -135,17 +138,17 @@ def probe(options: Namespace) -> int:
 
 @_command
 def gate(options: Namespace) -> int:
-    files.require_safe(options, Settings())
+    lists = [Path(name) for name in _settings(options).fault_lists]
     if options.header:
         from clverdict.faultlist import header
         from clverdict.faultlist.gate import entries
 
         outputs.require_writable(options.header, files.HEADER)
-        outputs.write(options.header, header.write(entries(options.lists)).encode())
+        outputs.write(options.header, header.write(entries(lists)).encode())
         return 0
     from clverdict.jobs.gating import gate
 
-    return _present(options, Terminal(sys.stdout), gate(options.on, options.lists, options.feature, options.test))
+    return _present(options, Terminal(sys.stdout), gate(options.on, lists, options.feature, options.test))
 
 
 @_command

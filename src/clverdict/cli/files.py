@@ -10,7 +10,7 @@ from clverdict.outputs import Kind
 from clverdict.report.results import Report
 from clverdict.settings import Settings
 
-INPUTS = ("command", "trace", "traces", "lists", "on")
+INPUTS = ("command", "trace", "traces", "fault_lists", "on")
 """The options that may name files which the command reads."""
 HEADER = Kind("a header of `clverdict gate`", b"`clverdict gate --header`")
 

@@ -149,15 +149,17 @@ def parser() -> argparse.ArgumentParser:
     probe.add_argument(
         "-o", dest="output", type=Path, metavar="FOLDER", help="keep the campaign and a bundle for each fault; resumes"
     )
+    probe.add_argument(
+        "--from", dest="trace", type=Path, metavar="TRACE", help="test with variants of this application's own kernels"
+    )
     probe.add_argument("--emit", type=Path, metavar="FOLDER", help="only write the tests, as traces")
     probe.add_argument("--cluster", metavar="ADDRESS", help="spread the work over this Dask scheduler's workers")
     for sub in (judge, reduce, probe):
         sub.add_argument("--add-to", type=Path, metavar="LIST", help="enter the results in this fault list")
     gate = command("gate", "say whether a driver has known faults")
     _on(gate, "what to ask about (default: all installed)", many=False)
-    gate.add_argument(
-        "--list", action="append", default=[], type=Path, dest="lists", metavar="FILE", help="a further fault list"
-    )
+    for sub in (run, judge, reduce, probe, gate):
+        sub.add_argument("--list", action="append", dest="fault_lists", metavar="FILE", help="a further fault list")
     gate.add_argument("--feature", action="append", default=[], metavar="NAME", help="only these features")
     gate.add_argument("--test", action="store_true", help="run the reproducers on an unknown version, once")
     gate.add_argument("--header", type=Path, metavar="FILE", help="only write the lists as a C header")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from clverdict.api import calls as c
 from clverdict.api.parameters import Record
-from clverdict.api.records import Declined, Includes, LeftRunning, Opaque, PassedOn
+from clverdict.api.records import Declined, Deliberate, Includes, LeftRunning, Opaque, PassedOn
 from clverdict.drivers.binaries.recipes import without_binaries
 from clverdict.drivers.discovery import Driver
 from clverdict.drivers.script import Pace, Script, Windows
@@ -34,9 +34,10 @@ class Replay:
         builds: dict[int, tuple[Includes, bytes | None]] = {}
         carried: list[Record] = []
         notes: deque[tuple[int, Record]] = deque()  # each with the number of the call that it follows
-        failed = {0}
+        failed, is_deliberate = {0}, False
 
         def watched() -> Iterator[Record]:
+            nonlocal is_deliberate
             includes, latest = Includes(b"/"), 0
             for record, following in pairwise(chain(without_binaries(stream), [includes])):  # so the last is followed
                 if isinstance(record, Includes):
@@ -45,8 +46,9 @@ class Replay:
                     builds[record.number] = includes, record.options
                 elif isinstance(record, Opaque):
                     carried.append(record)
-                elif isinstance(record, PassedOn | LeftRunning):
+                elif isinstance(record, PassedOn | LeftRunning | Deliberate):
                     notes.append((latest, record))
+                    is_deliberate |= isinstance(record, Deliberate)
                 if isinstance(record, c.Call):
                     if isinstance(following, LeftRunning):
                         notes.append((latest, record))  # it may wait for ever, so it is not made again
@@ -58,7 +60,8 @@ class Replay:
                 yield record
 
         def feed(folder: Path) -> Iterator[Record]:
-            return Script(folder, self.pace, self.windows).calls(watched(), self.last)
+            script = Script(folder, self.pace, self.windows).calls(watched(), self.last)
+            return (record for record in script if not isinstance(record, Deliberate))
 
         def emit_notes(up_to: int) -> None:
             while notes and notes[0][0] <= up_to:
@@ -73,7 +76,7 @@ class Replay:
                 emit(includes)
             emit(record)
             emit_notes(number or -1)
-            if not isinstance(record, c.Call) or record.number in failed:
+            if not isinstance(record, c.Call) or record.number in failed or is_deliberate:
                 return
             if record.status or (isinstance(record, c.SVMAlloc) and record.status == 0 and not record.result):
                 emit(Declined(record.status))

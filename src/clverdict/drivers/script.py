@@ -26,7 +26,16 @@ from clverdict.api.effects import blocks, effects, makes_device_queue
 from clverdict.api.extensions import Effect, effect_of
 from clverdict.api.options import with_forward_slashes
 from clverdict.api.parameters import FIRST_DEVICE_ID, Data, Record
-from clverdict.api.records import HANDLE_DESPITE_ERROR, Includes, LeftRunning, Observed, PassedOn, Returned, SvmWritten
+from clverdict.api.records import (
+    HANDLE_DESPITE_ERROR,
+    Deliberate,
+    Includes,
+    LeftRunning,
+    Observed,
+    PassedOn,
+    Returned,
+    SvmWritten,
+)
 from clverdict.errors import UserError
 from clverdict.system import files
 from clverdict.trace import Stream
@@ -169,6 +178,7 @@ class Script:
         self._options: dict[int, bytes | None] = {}
         self._binaries: dict[bytes, int] = {}
         self._from_binary: set[int] = set()
+        self._keeps_queries = False
         self._at_return: dict[int, c.Call] = {}
 
     def _with_files(self, options: bytes | None) -> bytes | None:
@@ -213,6 +223,8 @@ class Script:
                 self._binaries.update({one: call.program for one in binaries if isinstance(one, bytes)})
             case c.SetEventCallback():
                 yield c.RetainEvent(call.handle)  # for the wait that stands in for the callback
+            case c.Query() if self._keeps_queries:
+                yield call
             case _ if isinstance(call, _NOT_REPLAYED) or call.role == "WATCH":
                 pass
             case c.CreateContextFromType() if call.result == HANDLE_DESPITE_ERROR:
@@ -288,7 +300,8 @@ class Script:
                 yield c.WaitForEvents([record.event])
             elif isinstance(record, Returned) and record.number in self._at_return:
                 yield self._at_return.pop(record.number)
-            elif isinstance(record, SvmWritten):
+            elif isinstance(record, SvmWritten | Deliberate):
+                self._keeps_queries |= isinstance(record, Deliberate)
                 yield record
             elif ends_replay(record):
                 break

@@ -1,5 +1,6 @@
 """A fault list, as `docs/fault-lists.md` describes it, and what it says of one device."""
 
+import re
 import tomllib
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -12,6 +13,7 @@ from msgspec import Struct, field
 from clverdict.errors import UserError
 from clverdict.faultlist.features import covers
 from clverdict.faultlist.versions import Span, numbers
+from clverdict.findings.facts.driver import Manner
 
 State = Literal["known bad", "tested good", "unknown"]
 SHIPPED = Path(__file__).parent / "known" / "faults.toml"
@@ -34,6 +36,47 @@ def matches(pattern: str, text: str) -> bool:
     return fnmatchcase(text.lower(), pattern.lower().replace("[", "[[]").replace("?", "[?]"))
 
 
+def _require_pattern(pattern: str, replacement: str = "") -> None:
+    try:
+        re.sub(pattern.encode(), replacement.encode(), b"")
+    except re.error as error:
+        raise ValueError(f"{pattern!r} is no regular expression, or its replacement does not fit: {error}") from None
+
+
+class Rewrite(Struct, forbid_unknown_fields=True):
+    """A change to every program."""
+
+    prelude: str = ""
+    replace: list[tuple[str, str]] = field(default_factory=list)
+    options: str = ""
+
+    def __post_init__(self) -> None:
+        for pattern, replacement in self.replace:
+            _require_pattern(pattern, replacement)
+
+
+class Signs(Struct, forbid_unknown_fields=True):
+    """What a finding must show to be this fault."""
+
+    rules: list[str]
+    calls: list[str] = field(default_factory=list)
+    status: int | None = None
+    manner: Manner | None = None
+    has: list[str] = field(default_factory=list)
+    source: list[str] = field(default_factory=list)
+    imitation: Rewrite | None = None
+    cure: Rewrite | None = None
+
+    def __post_init__(self) -> None:
+        for pattern in self.source:
+            _require_pattern(pattern)
+
+    def are_among(self, traits: Iterable[str]) -> bool:
+        """Whether these include all that it `has`."""
+        traits = list(traits)
+        return all(any(matches(one, trait) for one in each.split("|") for trait in traits) for each in self.has)
+
+
 class Entry(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True):
     feature: str
     platform: str
@@ -47,6 +90,7 @@ class Entry(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True):
     evidence: Literal["confirmed", "reported"] = "confirmed"
     workaround: str = ""
     reproducer: str = ""
+    signs: Signs | None = None
 
     def __post_init__(self) -> None:
         self.spans(self.bad + self.good)

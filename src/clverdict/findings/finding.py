@@ -58,6 +58,16 @@ class Caller(Struct, frozen=True):
     """What a creation has made."""
 
 
+class Known(Struct, frozen=True):
+    """The entry of a fault list that a driver's fault has been shown to match."""
+
+    feature: str
+    title: str
+    workaround: str
+    good: tuple[str, ...]
+    """The versions that are."""
+
+
 class Finding(Struct):
     facts: Facts
     severity: Severity = "error"
@@ -81,6 +91,7 @@ class Finding(Struct):
     """For a fault that shows only with another local size than the reference chooses."""
     secondary: bool = False
     """It may be no more than the consequence of an earlier fault, so where one is reported, that one decides."""
+    known: Known | None = None
     scene: Scene | None = None
     effect: Effect | None = None
     """For a race or an unwritten value. None if it has not been tried."""

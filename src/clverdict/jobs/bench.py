@@ -15,6 +15,7 @@ from clverdict.findings import Coverage, Finding, Outcome
 from clverdict.findings.facts import gaps
 from clverdict.jobs import REFERENCE, Progress
 from clverdict.jobs.herald import Announce, Herald
+from clverdict.jobs.listing import recognise
 from clverdict.jobs.summary import filter_of, idleness, summary
 from clverdict.jobs.timeline import Log
 from clverdict.judging.hearing import Interruption
@@ -138,7 +139,9 @@ class Bench:
         coverage, calls, missing_type, may_pose, explained = Coverage(), 0, 0, False, False
         for stream in file.read(path):
             findings = list[Finding]()
-            for ruling, driver in self._rulings(stream, self._local or cache.is_own(path)):
+            own_trace = self._local or cache.is_own(path)
+            for ruling, driver in self._rulings(stream, own_trace):
+                recognise(ruling, driver, self._settings, trusted=own_trace or bool(self._drivers))
                 self._add(name, ruling, driver)
                 playback = ruling.hearing.audit.playback
                 findings += ruling.findings

@@ -32,7 +32,7 @@ def _identities(on: str | None) -> list[tuple[str, Identity]]:
 
     def ask() -> list[tuple[str, Identity]]:
         from clverdict.drivers import discovery
-        from clverdict.jobs.listing import identity_of
+        from clverdict.faultlist.identity import identity_of
 
         if on:
             return [(on, identity_of(discovery.find(on).device))]

@@ -1,24 +1,25 @@
-"""From verdicts to entries of a fault list."""
+"""From verdicts to entries of a fault list, and back."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
-from clverdict.api.constants import DeviceInfo, DeviceType, PlatformInfo
 from clverdict.api.records import Device
+from clverdict.drivers.discovery import Driver
 from clverdict.faultlist.features import feature_of_call
-from clverdict.faultlist.model import Identity, read
+from clverdict.faultlist.gate import entries as all_entries
+from clverdict.faultlist.identity import identity_of
+from clverdict.faultlist.model import read
+from clverdict.judging.trial import Ruling
 from clverdict.report.results import WordedFinding
-from clverdict.trace import devices
+from clverdict.settings import Settings
 
 
-def identity_of(device: Device) -> Identity:
-    queries = (PlatformInfo.NAME, DeviceInfo.VENDOR, DeviceInfo.NAME, DeviceInfo.DRIVER_VERSION)
-    platform, vendor, name, version = (devices.text(device, query) for query in queries)
-    is_processor = bool(devices.number(device, DeviceInfo.TYPE) & DeviceType.CPU)
-    system = "windows" if device.library.lower().endswith(b".dll") else "linux"  # a trace may be from either
-    return Identity(
-        platform, vendor, name, version, system, devices.number(device, DeviceInfo.ADDRESS_BITS), is_processor
-    )
+def recognise(ruling: Ruling, driver: Driver | None, settings: Settings, trusted: bool = True) -> None:
+    """Marks the driver's faults that a list has. Without `driver`, a `trusted` trace's own is looked for."""
+    if any(one.blame == "driver" for one in ruling.findings):
+        from clverdict.judging import known  # it needs NumPy, which is slow to import
+
+        known.mark(ruling, driver, settings.timeout, all_entries(settings.fault_lists), trusted)
 
 
 def feature_of(finding: WordedFinding) -> str:
@@ -34,6 +35,7 @@ def enter(
     reproducer: Path | None,
     workarounds: list[str],
     feature: str = "",
+    title: str = "",
 ) -> None:
     """`runs` are the devices that ran it, each with whether it has the fault. An entry is known by its reproducer."""
     from clverdict.faultlist import edit  # it needs more than the light install has
@@ -51,4 +53,6 @@ def enter(
     if same:
         edit.enter(path, same.feature, same.title or same.feature, known)
     elif finding:
-        edit.enter(path, feature or feature_of(finding), finding.title, known, "".join(workarounds[:1]), reproducer)
+        edit.enter(
+            path, feature or feature_of(finding), title or finding.title, known, "".join(workarounds[:1]), reproducer
+        )

@@ -10,7 +10,7 @@ from clverdict.findings.facts import gaps
 from clverdict.judging import refusals
 from clverdict.judging.accusation import Accusation
 from clverdict.judging.error_lists import may_refuse
-from clverdict.judging.playback import Orphan, Playback, Premature, Refused
+from clverdict.judging.playback import Misstatement, Orphan, Playback, Premature, Refused
 from clverdict.reference.blame import blame, name_of
 from clverdict.reference.objects import Kernel, Program
 from clverdict.reference.schedule import Command, Queue
@@ -32,11 +32,13 @@ class Conduct:
             self.accusations.append(Accusation(finding, culprit))
         return finding
 
-    def weigh(self, event: Refused | Orphan | Premature | r.Stray) -> None:
+    def weigh(self, event: Refused | Orphan | Misstatement | Premature | r.Stray) -> None:
         if isinstance(event, Refused):
             self._refused(event.call, event.log)
         elif isinstance(event, Orphan):
             self._accuse(d.HandleWithError(event.call.status or 0), event.call)
+        elif isinstance(event, Misstatement):
+            self._accuse(event.facts, event.call)
         elif isinstance(event, Premature):
             self._accuse(d.CompleteTooEarly(), event.command.call)
         elif self._playback.latest:

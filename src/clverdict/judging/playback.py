@@ -17,11 +17,12 @@ from clverdict.api.constants import DeviceInfo, DeviceType, EventInfo, KernelInf
 from clverdict.api.effects import blocks, effects, queue_of, read_by
 from clverdict.api.extensions import Effect, effect_of
 from clverdict.api.parameters import Record
+from clverdict.api.queries import fixed_name
 from clverdict.compiler import Unsupported
 from clverdict.drivers.script import shows_completion
 from clverdict.findings import Finding
 from clverdict.findings.facts import gaps
-from clverdict.findings.facts.driver import Doubt
+from clverdict.findings.facts.driver import Doubt, WrongAnswer, WrongError
 from clverdict.judging.refusals import SHORTAGES
 from clverdict.judging.shared import Shared, drivers_version
 from clverdict.reference import loans
@@ -84,6 +85,13 @@ class Orphan(NamedTuple):
     call: c.Call
 
 
+class Misstatement(NamedTuple):
+    """In a process that tests what the driver says, it says something else than the specification."""
+
+    call: c.Call
+    facts: WrongAnswer | WrongError
+
+
 class Premature(NamedTuple):
     """The driver calls a command complete that cannot have run."""
 
@@ -100,7 +108,7 @@ class Before(NamedTuple):
     snapshots: list[Snapshot]
 
 
-Event = Sighting | Agreed | Refused | Orphan | Premature | Finished | Before | r.Stray | r.Printed
+Event = Sighting | Agreed | Refused | Orphan | Misstatement | Premature | Finished | Before | r.Stray | r.Printed
 
 
 class _Stop(Exception):
@@ -143,7 +151,7 @@ class Playback:
         self.unfinished: c.Call | None = None
         """The first call that never returned. A replay may have added it."""
         self._read_back: list[Snapshot] = []
-        self._sees_shared = False
+        self._sees_shared = self._is_deliberate = False
         self.doubts: set[Doubt] = set()
         """What could make a recording differ from its replay through no fault of the driver's."""
         self.group_limits: dict[int, int] = {}
@@ -196,9 +204,22 @@ class Playback:
                 yield Premature(command)
             self.platform.schedule.see(command)
 
+    def _fixed_answer(self, call: c.Call, name: str) -> Iterator[Event]:
+        try:
+            due = self.platform.perform(call)
+        except Refusal as refusal:
+            return self._rejected(call, refusal)
+        mem = self.platform.objects.find(Mem, getattr(call, "mem", 0))
+        is_free = name == "CL_MEM_SIZE" and mem and mem.image  # a driver may pad an image
+        if call.status == 0 and isinstance(due, bytes) and isinstance(call.result, bytes) and not is_free:
+            yield from [Misstatement(call, WrongAnswer(name, due, call.result))] * (call.result != due)
+        return None
+
     def _query(self, call: c.Call) -> Iterator[Event]:
         p = self.platform
-        if isinstance(call, c.GetEventInfo | c.GetEventProfilingInfo):
+        if self._is_deliberate and call.number and (name := fixed_name(call)):
+            yield from self._fixed_answer(call, name)
+        elif isinstance(call, c.GetEventInfo | c.GetEventProfilingInfo):
             event = p.objects.find(Command, call.event)
             if event and call.name == EventInfo.COMMAND_EXECUTION_STATUS:
                 p.progress.polls(call, event)
@@ -277,7 +298,11 @@ class Playback:
         except Refusal as refusal:
             if any(type(record) is r.Declined for record in following):  # it was valid on the recorded device
                 raise self._give_up(gaps.ReplayRefused(call.status or 0, refusal.why), call) from None
-            return self._rejected(call, refusal)
+            if not self._is_deliberate or not self._phantoms.isdisjoint(effects(call).holds):
+                return self._rejected(call, refusal)
+            if call.status is not None and call.status not in (refusal.status, *SHORTAGES):
+                yield Misstatement(call, WrongError(int(refusal.status), call.status, refusal.why))
+            return None
         if call.status:
             yield from self._refused(call, following)
         elif call.makes == "queue" and (queue := p.objects.find(Queue, call.number)):
@@ -365,6 +390,8 @@ class Playback:
                 self.process, p.word = record, record.word_bits // 8
                 if record.inherited:
                     raise self._give_up(gaps.Forked())
+            case r.Deliberate():
+                self._is_deliberate = True
             case r.Machine():
                 self.machine = record
             case r.Includes():

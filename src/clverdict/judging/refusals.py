@@ -30,7 +30,8 @@ BEYOND_THE_STANDARD = re.compile(
 PRIVATE_BYTES = 1 << 16
 """No query tells how much private memory a device has, so a kernel that needs more than this may be refused."""
 RESOURCES = re.compile(
-    r"(?i)too (much|many|large)|exceed|out of (memory|resources)|limit|no space|permission|not found|No such file"
+    r"(?i)too (much|many|large)|exceed|out of (memory|resources)|limit|no space|permission|No such file"
+    r"|(?<!symbols )not found"
 )
 
 

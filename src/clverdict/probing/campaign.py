@@ -1,24 +1,40 @@
-"""One driver's campaign: which batch runs next, what has been found, and how it resumes."""
+"""One driver's campaign: which batches run next, what has been found, and how it resumes.
+
+Each family has a share of the time. That grows while the family has not tried everything once, and while it keeps
+finding new faults.
+"""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from itertools import count, takewhile
 from pathlib import Path
 from time import monotonic
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
+from clverdict import outputs
 from clverdict.drivers.discovery import Driver
 from clverdict.errors import UserError
-from clverdict.faultlist.features import feature_of_call
+from clverdict.faultlist.model import Entry
+from clverdict.judging import known
 from clverdict.probing import tasks
-from clverdict.probing.families import FAMILIES
-from clverdict.probing.tasks import Fault, Outcome
+from clverdict.probing.causes import Fault, merged
+from clverdict.probing.examination import Outcome, Terms
+from clverdict.probing.families import Family
+from clverdict.probing.screening import STOPS
+from clverdict.reference.profile import Profile, own_device
 
-GRACE_SECONDS = 180
+FORMAT = 2
+GRACE_SECONDS = 5.0
 """How long after its end a campaign waits for batches that are under way."""
+TASK_SECONDS, MOST_BATCHES = 2.5, 10
+FIRST_ROUND_FACTOR, FACTOR_FOR_A_FAULT = 8, 2
+RECHECK_FACTOR = 4
+"""A failure that looks like a known fault is held against its entry again when so many times more have come."""
 
 
 class Tally(Struct):
@@ -31,13 +47,17 @@ class Tally(Struct):
 
 class State(Struct):
     seed: int
-    format: int = 1
+    format: int = FORMAT
     seconds: float = 0.0
     families: dict[str, Tally] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
-    failing: set[str] = field(default_factory=set)
-    """Every symptom so far, also those that are put down to another's fault."""
+    unconfirmed: dict[str, list[str]] = field(default_factory=dict)
+    """The features, by the first batch of their task, so that running that again settles them."""
     invalid: list[str] = field(default_factory=list)
+
+
+class _Heading(Struct):
+    format: int
 
 
 class Station(NamedTuple):
@@ -49,102 +69,125 @@ class Station(NamedTuple):
     slots: int
 
 
+class Course(NamedTuple):
+    """What a campaign is to do, on any driver."""
+
+    seed: int
+    families: Mapping[str, Family]
+    timeout: float
+    folder: Path | None = None
+    entries: Sequence[Entry] = ()
+
+
 def file_name(text: str) -> str:
     spelt = re.sub(r"(?<=operator )\W+", lambda sign: sign[0].encode().hex(), text)
-    return re.sub(r"[^A-Za-z0-9._]+", "-", spelt).strip("-")
+    return re.sub(r"[^A-Za-z0-9._+]+", "-", spelt).strip("-")[:100]
+
+
+def _resumed(path: Path, seed: int) -> State:
+    try:
+        if msgspec.json.decode(path.read_bytes(), type=_Heading).format != FORMAT:
+            raise UserError(f"{path} is a campaign of another version of clverdict; give another folder")
+        state = msgspec.json.decode(path.read_bytes(), type=State)
+    except msgspec.DecodeError as error:
+        raise UserError(f"{path} is damaged: {error}") from None
+    if state.seed != seed:
+        raise UserError(f"{path} is a campaign with the seed {state.seed}; give that seed, or another folder")
+    return state
 
 
 class Campaign:
-    def __init__(
-        self, station: Station, seed: int, families: Sequence[str], timeout: float, folder: Path | None
-    ) -> None:
-        self.station, self._families, self._timeout = station, families, timeout
-        self.folder = folder and folder / file_name(station.label)
-        self.state = State(seed)
-        if self.folder and (path := self.folder / "campaign.json").exists():
-            try:
-                self.state = msgspec.json.decode(path.read_bytes(), type=State)
-            except msgspec.DecodeError as error:
-                raise UserError(f"{path} is damaged: {error}") from None
-            if self.state.seed != seed:
-                raise UserError(
-                    f"{path} is a campaign with the seed {self.state.seed}; give that seed, or another folder"
-                )
+    def __init__(self, station: Station, course: Course) -> None:
+        self.station, self._course = station, course
+        self.folder = course.folder and course.folder / file_name(station.label)
+        path = self.folder and self.folder / "campaign.json"
+        self.state = _resumed(path, course.seed) if path and path.exists() else State(course.seed)
+        device = station.driver.device if station.driver else own_device(64)
+        self._entries = known.about(device, course.entries)
+        self._rounds = {name: family.round_length(Profile(device)) for name, family in course.families.items()}
+        self._running: dict[Future[Outcome], tuple[str, range]] = {}
 
     def _save(self) -> None:
         if self.folder:
             self.folder.mkdir(parents=True, exist_ok=True)
-            Path(self.folder, "campaign.new").write_bytes(msgspec.json.encode(self.state))
-            Path(self.folder, "campaign.new").replace(self.folder / "campaign.json")
+            outputs.write(self.folder / "campaign.json", msgspec.json.encode(self.state))
 
     def tally(self, family: str) -> Tally:
         return self.state.families.setdefault(family, Tally())
 
-    def _add(self, fault: Fault) -> None:
-        """A fault that a known one accounts for only adds to that one's count."""
-        self.state.failing.add(fault.symptom)
-        if (
-            (own := feature_of_call(fault.finding.call or ""))
-            and fault.family in ("transfers", "images")
-            and not fault.source
-        ):
-            fault.shown_as = own
-        for known in self.state.faults:
-            related = known.cause == fault.cause or (known.clue and known.clue in fault.source)
-            if related and known.finding.rule == fault.finding.rule:
-                known.finding.count += 1
-                return
-        explained = [
-            known
-            for known in self.state.faults
-            if fault.clue and fault.clue in known.source and known.finding.rule == fault.finding.rule
-        ]
-        fault.finding.count += sum(known.finding.count for known in explained)
-        self.state.faults = [
-            *(known for known in self.state.faults if not any(known is one for one in explained)),
-            fault,
-        ]
+    def covered(self, family: str) -> float:
+        """The share of its first round that has run."""
+        length = self._rounds.get(family, 1)
+        return len(self.tally(family).batches & set(range(length))) / length
 
-    def _record(self, family: str, index: int, outcome: Outcome) -> None:
-        tally = self.tally(family)
-        tally.batches.add(index)
+    def _taken(self, family: str) -> set[int]:
+        return self.tally(family).batches.union(*(span for name, span in self._running.values() if name == family))
+
+    def _load(self, family: str) -> float:
+        """Its time so far, over its share. A fault counts until the family has had as much time again."""
+        tally, share = self.tally(family), self._course.families[family].share
+        found = (one for one in self.state.faults if one.family == family and not one.known_as)
+        share *= 1 + FACTOR_FOR_A_FAULT * sum(2 * one.found_at + TASK_SECONDS > tally.seconds for one in found)
+        if not self._taken(family).issuperset(range(self._rounds[family])):
+            share *= FIRST_ROUND_FACTOR
+        return (tally.seconds + TASK_SECONDS * sum(name == family for name, _ in self._running.values())) / share
+
+    def _span(self, family: str, left: float) -> range:
+        """As many batches as fill a task at the pace so far. Drivers differ a hundredfold in that."""
+        tally, taken = self.tally(family), self._taken(family)
+        fitting = min(TASK_SECONDS, left) * len(tally.batches) / max(tally.seconds, 0.001)
+        most = min(int(fitting), len(tally.batches), MOST_BATCHES) if self._course.families[family].merges else 1
+        start = next(index for index in count() if index not in taken)
+        free = list(takewhile(lambda index: index not in taken, range(start, start + max(most, 1))))
+        return range(start, free[-1] + 1)
+
+    def _settled(self, family: str) -> list[Fault]:
+        faults = []
+        for fault in self.state.faults:
+            can_hide = fault.known_as and fault.family == family and not fault.overloads
+            if can_hide and fault.finding.rule not in STOPS and fault.tests >= RECHECK_FACTOR * fault.checked_at:
+                fault.checked_at = fault.tests
+            else:
+                faults.append(replace(fault, case=b""))
+        return faults
+
+    def _start(self, left: float) -> None:
+        course, station = self._course, self.station
+        family = min(course.families, key=self._load)
+        span = self._span(family, left)
+        terms = Terms(course.timeout, left + GRACE_SECONDS - 1, self._entries, self._settled(family))
+        task = tasks.run_batches, station.driver, course.families[family], course.seed, span, terms
+        self._running[station.executor.submit(*task)] = family, span
+
+    def _record(self, family: str, span: range, outcome: Outcome) -> None:
+        tally, state = self.tally(family), self.state
+        tally.batches.update(span if outcome.is_whole else ())
         tally.seconds += outcome.seconds
-        tally.passed, tally.failed, tally.skipped = (
-            tally.passed + len(outcome.passed),
-            tally.failed + len(outcome.failed),
-            tally.skipped + len(outcome.skipped),
-        )
-        self.state.invalid += [f"{family} batch {index}: {text}" for text in outcome.invalid]
+        tally.passed += outcome.passed
+        tally.failed += outcome.failed
+        tally.skipped += outcome.skipped
+        state.invalid += [f"{family} batch {span.start}: {text}" for text in outcome.invalid]
+        state.unconfirmed.pop(key := f"{family} {span.start}", None)
+        state.unconfirmed |= {key: outcome.unconfirmed} if outcome.unconfirmed else {}
         for fault in outcome.faults:
-            self._add(fault)
+            fault.family, fault.found_at = family, tally.seconds
+            state.faults = merged(state.faults, fault)
 
     def run(self, seconds: float, progress: Callable[[str], None]) -> None:
-        station, state, began, before = self.station, self.state, monotonic(), self.state.seconds
-        running: dict[Future[Outcome], tuple[str, int]] = {}
-
-        def load(family: str) -> float:
-            return (self.tally(family).seconds + sum(name == family for name, _ in running.values())) / FAMILIES[
-                family
-            ].share
-
+        """`seconds` is for the campaign as a whole, with its earlier sittings. Its workers' start is not counted."""
+        station, state, running = self.station, self.state, self._running
+        wait([station.executor.submit(tasks.wake)])
+        began, before = monotonic(), state.seconds
         while True:
             state.seconds = before + monotonic() - began
-            unvisited = [
-                name for name in self._families if not self.tally(name).batches and name not in dict(running.values())
-            ]
-            if len(running) < station.slots and (unvisited or state.seconds < seconds):
-                family = unvisited[0] if unvisited else min(self._families, key=load)
-                taken = self.tally(family).batches | {index for name, index in running.values() if name == family}
-                index = min(set(range(len(taken) + 1)) - taken)
-                running[
-                    station.executor.submit(
-                        tasks.run_batch, station.driver, family, state.seed, index, set(state.failing), self._timeout
-                    )
-                ] = family, index
+            left = seconds - state.seconds
+            if len(running) < station.slots and left > 0:
+                self._start(left)
                 continue
-            if not running or state.seconds > max(seconds, before) + GRACE_SECONDS:
+            has_result = any(tally.seconds for tally in state.families.values())
+            if not running or (left < -GRACE_SECONDS and has_result):
                 break
-            for done in wait(running, 1, FIRST_COMPLETED).done:
+            for done in wait(running, 0.5, FIRST_COMPLETED).done:
                 self._record(*running.pop(done), done.result())
                 self._save()
             tests = sum(tally.passed + tally.failed for tally in state.families.values())
@@ -153,21 +196,24 @@ class Campaign:
             )
         for future in running:
             future.cancel()
+        self._save()
 
     def write_bundles(self, progress: Callable[[str], None]) -> None:
+        """A known fault has one already."""
         station = self.station
         if not self.folder or not station.driver:
             return
-        pending = [fault for fault in self.state.faults if not fault.bundle]
+        pending = [one for one in self.state.faults if not one.bundle and not one.known_as]
         futures = [
-            station.executor.submit(tasks.shrink, station.driver, fault, self.state.seed, self._timeout)
-            for fault in pending
+            station.executor.submit(tasks.shrink, station.driver, one.case, self._course.timeout) for one in pending
         ]
-        for count, (fault, future) in enumerate(zip(pending, futures, strict=True), 1):
-            progress(f"{station.label}: shrinking fault {count} of {len(pending)}")
+        for number, (fault, future) in enumerate(zip(pending, futures, strict=True), 1):
+            progress(f"{station.label}: shrinking fault {number} of {len(pending)}")
             files, fault.workarounds = future.result()
+            stem, taken = file_name(f"{fault.feature} {fault.finding.rule}"), {one.bundle for one in self.state.faults}
+            bundle = next(name for at in count(1) if (name := stem + f"-{at}" * (at > 1)) not in taken)
             for name, content in files.items():
-                Path(self.folder, bundle := file_name(f"{fault.cause} {fault.finding.rule}")).mkdir(exist_ok=True)
+                Path(self.folder, bundle).mkdir(exist_ok=True)
                 Path(self.folder, bundle, Path(name).name).write_bytes(content)
                 fault.bundle = bundle
             self._save()

@@ -117,6 +117,8 @@ class WordedFinding(Struct, kw_only=True):
     driver: str | None = None
     feature: str | None = None
     """As fault lists name it."""
+    known: str | None = None
+    """The feature of the fault list's entry that a driver's fault matches."""
     count: int = 1
     details: list[str] = field(default_factory=list)
     fix: str = ""

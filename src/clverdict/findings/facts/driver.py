@@ -1,12 +1,16 @@
 """The facts of what a driver did."""
 
 from enum import Enum, auto
+from typing import Literal
 
 from msgspec import Struct
 
 from clverdict.findings.facts.build import Concern
 from clverdict.findings.finding import CallName, Facts
 from clverdict.findings.latitude import Latitude
+
+Manner = Literal["sign-of-zero", "inaccurate", "extra-text", "wrong"]
+"""How data or text is wrong, the mildest first."""
 
 
 class Difference(Struct, frozen=True):
@@ -61,6 +65,22 @@ class HandleWithError(Facts, frozen=True):
 
     RULE = "wrong-status"
     status: int
+
+
+class WrongError(Facts, frozen=True):
+    """Of a call that is invalid on purpose."""
+
+    RULE = "wrong-status"
+    due: int
+    status: int
+    why: str
+
+
+class WrongAnswer(Facts, frozen=True):
+    RULE = "wrong-status"
+    name: str
+    expected: bytes
+    actual: bytes
 
 
 class CompleteTooEarly(Facts, frozen=True):

@@ -174,7 +174,12 @@ class BadGeneratedProgram(Gap, frozen=True):
 
 
 class NoTestRan(Gap, frozen=True):
-    pass
+    families: tuple[str, ...] = ()
+    """Empty where that holds for all."""
+
+
+class Unconfirmed(Gap, frozen=True):
+    features: tuple[str, ...]
 
 
 class NothingKnown(Gap, frozen=True):

@@ -1,176 +1,79 @@
-"""Random kernels that are free of races by construction. Each mixes plain code with one hard construct.
+"""Random kernels that are free of races by construction. Each test mixes plain code with one hard construct.
 
 All arithmetic is unsigned, small or exact. A barrier stands only where the conditions around it are uniform.
 """
 
-from collections.abc import Callable
+from math import prod
 
-from clverdict.probing.builder import Batch, Builder, Dice, Part, group_limit, seeded, uint
+from clverdict.probing import kernels
+from clverdict.probing.builder import Batch, Dice
+from clverdict.probing.kernels import FULL_KERNEL, GLOBAL, LOCAL, WORDS, Construct, Recipe, Writer
 from clverdict.reference.profile import Profile
 
-PARTS, WORDS = 6, 8
-VARIABLES = ("a", "b", "c", "d")
-LOCAL, GLOBAL = "barrier(CLK_LOCAL_MEM_FENCE);", "barrier(CLK_GLOBAL_MEM_FENCE);"
+LIGHT_TESTS = 3
+"""Of each construct that shares its kernel with many, in a batch."""
 
 
-class Writer:
-    def __init__(self, d: Dice, name: str, group: int) -> None:
-        self.d, self.name, self.group = d, name, group
-        self.helpers: list[str] = []
-        self._count = 0
-
-    def fresh(self, stem: str) -> str:
-        self._count += 1
-        return f"{stem}{self._count}"
-
-    @property
-    def variable(self) -> str:
-        return self.d.choice(VARIABLES)
-
-    def value(self, depth: int = 2) -> str:
-        d = self.d
-        if not depth or d.chance(0.25):
-            return d.pick(self.variable, self.variable, self.variable, "me", "id", "n", f"{d.near_edge(70_000)}u")
-        x, y = self.value(depth - 1), self.value(depth - 1)
-        return d.pick(
-            *(f"({x} {sign} {y})" for sign in "++-*^&|"),
-            f"({x} >> {d.randrange(32)})",
-            f"({self.test(0)} ? {x} : {y})",
-            f"(uint)({d.pick('uchar', 'char', 'short')}){x}",
-        )
-
-    def test(self, depth: int = 1) -> str:
-        return self.d.pick(
-            f"({self.value(depth)} & {self.d.pick(1, 2, 4)})",
-            f"({self.value(depth)} < {self.value(depth)})",
-            f"(me {self.d.pick('<', '==', '>')} {self.d.randrange(self.group)})",
-        )
-
-    def plain(self, depth: int = 1) -> str:
-        d = self.d
-        if not depth or d.chance(0.5):
-            return " ".join(
-                f"{self.variable} {d.pick('+=', '^=', '-=')} {self.value()};" for _ in range(d.randint(1, 2))
-            )
-        return d.pick(
-            f"if {self.test()} {{ {self.plain(depth - 1)} }} else {{ {self.plain(depth - 1)} }}",
-            self.loop(self.plain(depth - 1)),
-        )
-
-    def loop(self, body: str, uniform: bool = False) -> str:
-        k, bound = (
-            self.fresh("k"),
-            self.d.pick("n", "3", "(get_group_id(0) & 1) + 1") if uniform else f"({self.value(1)} & 7)",
-        )
-        limit = self.fresh("limit")
-        return f"for (uint {k} = 0, {limit} = {bound}; {k} < {limit}; {k}++) {{ {body} {self.variable} += {k}; }}"
-
-    def exchange(self) -> str:
-        d, tile, held = self.d, self.d.pick("tile", "other_tile"), self.fresh("held")
-        other = d.pick(
-            f"(me + {d.randint(1, 5)}) % {self.group}", f"{self.group - 1} - me", f"(me * 3 + 1) % {self.group}", "0"
-        )
-        again = f"{tile}[me] = {held}; {LOCAL} {self.variable} += {tile}[{d.pick('me', other)}]; {LOCAL}"
-        return (
-            f"{tile}[me] = {self.value(1)}; {LOCAL} uint {held} = {tile}[{other}]; {LOCAL}"
-            f" {d.pick(again, f'{self.variable} ^= {held};')}"
-        )
+def _branches(w: Writer) -> str:
+    return f"if {w.test()} {{ {w.block()} }} else {w.d.pick('', f'if {w.test()} ')}{{ {w.block()} }}"
 
 
 def _loops(w: Writer) -> str:
-    return w.loop(f"{w.plain()} if {w.test()} {w.d.pick('break', 'continue')}; {w.loop(w.plain(0))}")
+    return w.loop(f"{w.block()} if {w.test()} {w.d.pick('break', 'continue')}; {w.loop(w.plain())}")
+
+
+def _while(w: Writer) -> str:
+    fuel = w.fresh("fuel")
+    body = f"{w.block()} if {w.test()} {w.d.pick('break', 'continue')}; {w.plain()}"
+    goes_on = f"++{fuel} < {w.d.randint(2, 6)} && {w.test()}"
+    return f"uint {fuel} = 0; " + w.d.pick(
+        f"do {{ {body} }} while ({goes_on});",
+        f"while ({goes_on}) {{ {body} }}",
+        f"for (;;) {{ if (!({goes_on})) break; {body} }}",
+    )
+
+
+def _counted_loops(w: Writer) -> str:
+    """Loops whose rounds a compiler can count, unroll and vectorise."""
+    d, k = w.d, w.fresh("k")
+    kind, rounds, step = d.pick("int", "int", "uint", "uchar", "short", "long"), d.near_edge(70), d.pick(1, 1, 2, 3)
+    head = d.pick(
+        f"{kind} {k} = 0; {k} < {rounds}; {k} += {step}",
+        f"{kind} {k} = n; {k} <= {rounds} + (me & 3); {k} += {step}",
+        f"{kind} {k} = {rounds}; {k}-- > 0;",
+        f"int {k} = {rounds}; {k} >= -(int)n; {k} -= {step}",
+        f"uint {k} = {rounds}; {k} > 0; {k} >>= 1",
+    )
+    term = d.pick(f"{k}", f"{k} * {k}", f"in[{k} & 127]", f"in[id + ({k} & 127)] >> ({k} & 7)")
+    return f"for ({head}) {{ {w.variable} {d.pick('+=', '^=', '= a * 3 +')} (uint)({term}); }}"
 
 
 def _switch(w: Writer) -> str:
-    cases = (f"case {label}: {w.plain(0)} {w.d.pick('break;', 'break;', '')}" for label in w.d.sample(range(8), 4))
-    return w.loop(f"switch ({w.value()} & 7) {{ {' '.join(cases)} default: {w.plain(0)} }}")
+    d, scale = w.d, w.d.pick(1, 1, 37, 1000)
+    ends = ("break;", "break;", "", f"if {w.test()} break;", "continue;")
+    labels = [f"case {label * scale}" for label in d.sample(range(8), d.randint(2, 6))] + ["default"] * d.chance(0.8)
+    d.shuffle(labels)
+    cases = (f"{label}: {w.block() if at < 2 else w.plain()} {d.choice(ends)}" for at, label in enumerate(labels))
+    return w.loop(f"switch (({w.value()} & 7) * {scale}) {{ {' '.join(cases)} }}")
 
 
 def _goto(w: Writer) -> str:
     back, over, fuel = w.fresh("back"), w.fresh("over"), w.fresh("fuel")
-    return (
-        f"uint {fuel} = 0; if {w.test()} goto {over}; {back}: {w.plain(0)} {over}: {w.plain(0)} if (++{fuel} < 5 &&"
-        f" {w.test()}) goto {back};"
-    )
+    if w.d.chance(0.4):
+        inner = w.loop(f"{w.block()} if {w.test()} goto {over};")
+        return f"{w.d.pick(inner, w.loop(inner))} {w.plain()} {over}: {w.plain()}"
+    again = f"if (++{fuel} < 5 && {w.test()}) goto {back};"
+    return f"uint {fuel} = 0; if {w.test()} goto {over}; {back}: {w.block()} {over}: {w.plain()} {again}"
+
+
+def _short_circuits(w: Writer) -> str:
+    first, second, third = (f"(({w.variable} += {w.value(1)}) & {w.d.pick(1, 2, 3)})" for _ in range(3))
+    joined = f"{first} {w.d.pick('&&', '||')} {second} {w.d.pick('&&', '||')} {third}"
+    return w.d.pick(f"if ({joined}) {{ {w.block()} }}", f"mine[4] += {first} ? {second} : ({third}, {w.variable}++);")
 
 
 def _early_return(w: Writer) -> str:
-    return w.loop(f"if {w.test()} {{ mine[0] = {w.value()}; return; }} {w.plain(0)}")
-
-
-def _uniform_barriers(w: Writer) -> str:
-    condition = w.d.pick("n > 1", "n == 0", "get_group_id(0) & 1")
-    return w.d.pick(
-        w.loop(w.exchange(), True),
-        f"if ({condition}) {{ {w.exchange()} }} else {{ {w.plain()} {LOCAL} }}",
-        w.loop(f"if ({condition}) {{ {w.exchange()} }} {w.plain()}", True),
-    )
-
-
-def _global_exchange(w: Writer) -> str:
-    return (
-        f"mine[5] = {w.value()}; {GLOBAL} {w.variable} += out[{WORDS} * (id - me + (me + 1) % {w.group}) + 5]; {GLOBAL}"
-    )
-
-
-def _untaken_barrier(w: Writer) -> str:
-    return w.loop(f"mine[4] += {w.value(1)}; if (zero) {w.d.pick(LOCAL, GLOBAL)}")
-
-
-def _unreached_loop(w: Writer) -> str:
-    return (
-        "if (me == 0) { tile[0] = a; for (int k = 0; k < 2; k++) if (in[k] == zero && in[k + 1] == zero) { mine[6] ="
-        f" 1; for (;;) {{}} }} }} {LOCAL} b += tile[0]; {LOCAL}"
-    )
-
-
-def _long_loop(w: Writer) -> str:
-    return f"if (id == 0) for (uint k = 0; k < 70000 + n; k++) if (in[k & 7] != zero) {w.variable} += k;"
-
-
-def _vector_access(w: Writer) -> str:
-    width, start = w.d.pick(2, 3, 4, 4), w.d.pick(4, 4, 0)
-    value = f"(uint{width})({', '.join(w.value(1) for _ in range(width))})"
-    store = w.d.pick(
-        f"vstore{width}({value}, 0, mine + {start});",
-        f"((global uint4 *)mine)[1].{w.d.pick('xz', 'wy', 'hi')} = (uint2)(a, b);",
-    )
-    return (
-        f"mine[{start}] = {w.value()}; {store} {w.variable} += mine[{start + w.d.randrange(2)}] + vload2(0, mine +"
-        " 5).y;"
-    )
-
-
-def _stored_pointers(w: Writer) -> str:
-    p = w.fresh("pointers")
-    return (
-        f"global uint *{p}[2] = {{mine + 4, mine + 6}}; {p}[a & 1][0] = {w.value()}; vstore2((uint2)(c, d), 0, {p}[b &"
-        f" 1]); {w.variable} += *{p}[c & 1];"
-    )
-
-
-def _private_arrays(w: Writer) -> str:
-    array, size = w.fresh("array"), w.d.pick(3, 4, 17, 64)
-    return (
-        f"uint {array}[{size}] = {{a, b}}; {w.loop(f'{array}[{w.value(1)} % {size}] += {w.value(1)};')}"
-        f" {w.d.pick('', LOCAL)} {w.variable} += {array}[c % {size}];"
-    )
-
-
-def _structs(w: Writer) -> str:
-    kind, helper, s = w.fresh(f"{w.name}_record"), w.fresh(f"{w.name}_helper"), w.fresh("s")
-    w.helpers.append(
-        "typedef struct { uchar tag; uint words[3]; union { ushort halves[2]; uint whole; } u; ulong wide; }"
-        f" {kind};"
-    )
-    w.helpers.append(
-        f"{kind} {helper}({kind} s, uint *x) {{ s.words[*x % 3] += s.tag; s.u.halves[*x & 1] ^= 0x1234; *x +="
-        " s.u.whole; s.wide *= *x; return s; }"
-    )
-    return (
-        f"{kind} {s} = {{a, {{b, c, d}}, {{{{1, 2}}}}, id}}; {w.loop(f'{s} = {helper}({s}, &{w.variable});')} a +="
-        f" {s}.words[1] + ({s}.wide >> 29);"
-    )
+    return w.loop(f"if {w.test()} {{ mine[0] = {w.value()}; return; }} {w.block()}")
 
 
 def _signed_guards(w: Writer) -> str:
@@ -181,83 +84,150 @@ def _signed_guards(w: Writer) -> str:
     return f"if (!({guard})) return;"
 
 
+def _local_exchange(w: Writer) -> str:
+    d, tile, group = w.d, w.shared("uint", w.group), w.group
+    other = d.pick(f"(me + {d.randint(1, 5)}) % {group}", f"{group - 1} - me", f"(me * 3 + 1) % {group}", "0")
+    again = f"{tile}[me] = held; {LOCAL} {w.variable} += {tile}[{d.pick('me', other)}]; {LOCAL}"
+    use = d.pick(again, f"{w.variable} ^= held;")
+    return f"{tile}[me] = {w.value(1)}; {LOCAL} uint held = {tile}[{other}]; {LOCAL} {use}"
+
+
+def _reduction(w: Writer) -> str:
+    tile, span = w.shared("uint", w.group), w.fresh("span")
+    step = f"if (me % (2 * {span}) == 0 && me + {span} < {w.group}) {tile}[me] += {tile}[me + {span}];"
+    tree = f"for (uint {span} = 1; {span} < {w.d.pick(w.group, f'{w.group} + zero')}; {span} *= 2) {{ {step} {LOCAL} }}"
+    return f"{tile}[me] = {w.value(1)}; {LOCAL} {tree} {w.variable} += {tile}[0]; {LOCAL}"
+
+
+def _uniform_barriers(w: Writer) -> str:
+    condition = w.d.pick("n > 1", "n == 0", "get_group_id(0) & 1")
+    inner = f"{w.block(uniform=True)} {w.nested('global-exchange')}"
+    return w.d.pick(
+        w.loop(inner, True),
+        f"if ({condition}) {{ {inner} }} else {{ {w.plain()} {LOCAL} }}",
+        w.loop(f"if ({condition}) {{ {inner} }} {w.plain()}", True),
+        w.loop(f"{inner} if ({condition}) {w.d.pick('break', 'continue')}; {w.plain()}", True),
+    )
+
+
+def _global_exchange(w: Writer) -> str:
+    neighbour = f"(mine - {WORDS} * me)[{WORDS} * ((me + 1) % {w.group}) + 15]"
+    return f"mine[15] = {w.value()}; {GLOBAL} {w.variable} += {neighbour}; {GLOBAL}"
+
+
+def _private_across_barrier(w: Writer) -> str:
+    kind, size = w.d.pick("uchar", "ushort", "uint", "ulong"), w.d.pick(3, 4, 17)
+    start = f"{kind} kept[{size}] = {{a, b}}; uint4 quad = (uint4)(a, b, c, d) * me; uint *held = c & 1 ? &a : &b;"
+    return f"{start} kept[d % {size}] += c; {LOCAL} *held += kept[c % {size}] + quad.y - quad.w;"
+
+
+def _reals_across_barrier(w: Writer) -> str:
+    start = "float x = a & 7, y = b & 7, z = me & 31, p = fma(z, y, x), q = fma(-z, y, x);"
+    return f"{start} {LOCAL} mine[6] = as_uint(fma(z, q, p) + 0.5f); mine[7] = as_uint(fma(-z, q, p) + 0.5f);"
+
+
+def _untaken_barrier(w: Writer) -> str:
+    return w.loop(f"mine[4] += {w.value(1)}; if (zero) {w.d.pick(LOCAL, GLOBAL)}")
+
+
+def _unreached_loop(w: Writer) -> str:
+    tile = w.shared("uint", 1)
+    search = "for (int k = 0; k < 2; k++) if (in[k] == zero && in[k + 1] == zero) { mine[6] = 1; for (;;) {} }"
+    return f"if (me == 0) {{ {tile}[0] = a; {search} }} {LOCAL} b += {tile}[0]; {LOCAL}"
+
+
+def _long_loop(w: Writer) -> str:
+    return f"if (id == 0) for (uint k = 0; k < 70000 + n; k++) if (in[k & 7] != zero) {w.variable} += k;"
+
+
+def _vector_access(w: Writer) -> str:
+    width, start = w.d.pick(2, 3, 4, 4), w.d.pick(4, 4, 5, 0)
+    value = f"(uint{width})({', '.join(w.value(1) for _ in range(width))})"
+    store = w.d.pick(
+        f"vstore{width}({value}, 0, mine + {start});",
+        f"((global uint4 *)mine)[1].{w.d.pick('xz', 'wy', 'hi')} = (uint2)(a, b);",
+    )
+    use = f"{w.variable} += mine[{start + w.d.randrange(2)}] + vload2(0, mine + 5).y;"
+    return f"mine[{start}] = {w.value()}; {store} {use}"
+
+
+def _stored_pointers(w: Writer) -> str:
+    stores = f"pointers[a & 1][0] = {w.value()}; vstore2((uint2)(c, d), 0, pointers[b & 1]);"
+    return f"global uint *pointers[2] = {{mine + 4, mine + 6}}; {stores} {w.variable} += *pointers[c & 1];"
+
+
+def _private_arrays(w: Writer) -> str:
+    kind, rows, size = w.d.pick("uint", "uint", "uchar", "ushort", "ulong"), w.d.pick(1, 3), w.d.pick(3, 4, 17, 64)
+    update = w.loop(f"array[{w.value(0)} % {rows}][{w.value(1)} % {size}] += {w.value(1)};")
+    return f"{kind} array[{rows}][{size}] = {{{{a, b}}}}; {update} {w.variable} += array[d % {rows}][c % {size}];"
+
+
+def _calls(w: Writer) -> str:
+    helper = w.fresh("helper")
+    head = f"{w.d.pick('', 'static ', 'static inline ', '__attribute__((noinline)) ')}uint {helper}"
+    search = w.loop(f"if {w.test()} return {w.value()}; *p += {w.value(1)};")
+    w.define(f"{head}(uint a, uint b, uint *p, uint me, uint id, uint n) {{ uint c = *p, d = a; {search} return d; }}")
+    return f"uint got = {helper}({w.value(1)}, {w.value(1)}, &{w.variable}, me, id, n); {w.variable} ^= got;"
+
+
 def _division(w: Writer) -> str:
+    d, constant = w.d, w.d.pick(2, 3, 7, 8, 10, 641, 65537)
     return (
-        f"{w.variable} += (uint)((int)({w.value(1)} & 0xffff) {w.d.choice('/%')} ((int)n + {w.d.randint(1, 9)}));"
-        f" {w.variable} ^= {w.value(1)} / ({w.value(1)} | 1);"
+        f"{w.variable} += (uint)((int){w.value(1)} {d.choice('/%')} {d.pick('(int)n', constant, -constant)});"
+        f" {w.variable} ^= {w.value(1)} {d.choice('/%')} {d.pick(f'({w.value(1)} | 1)', f'{constant}u')};"
     )
 
 
 def _dropped_division(w: Writer) -> str:
-    divisor, quotient = w.fresh("divisor"), w.fresh("quotient")
-    return (
-        f"int {divisor} = in[id] & 3, {quotient} = (int)(a & 0xffff) / {divisor}; b += select({quotient}, -1, {divisor}"
-        " == 0);"
-    )
+    return "int divisor = in[id] & 3, quotient = (int)(a & 0xffff) / divisor; b += select(quotient, -1, divisor == 0);"
 
 
-def _reals_across_barrier(w: Writer) -> str:
-    x, y, z, p, q = (w.fresh("real") for _ in range(5))
-    start = f"float {x} = a & 7, {y} = b & 7, {z} = me & 31, {p} = fma({z}, {y}, {x}), {q} = fma(-{z}, {y}, {x});"
-    return (
-        f"{start} {LOCAL} mine[6] = as_uint(fma({z}, {q}, {p}) + 0.5f); mine[7] = as_uint(fma(-{z}, {q}, {p}) + 0.5f);"
-    )
-
-
-CONSTRUCTS: dict[str, Callable[[Writer], str]] = {
-    "local-exchange": Writer.exchange,
-    "vector-and-scalar-access": _vector_access,
-    "loops": _loops,
-    "switch": _switch,
-    "barriers-under-conditions": _uniform_barriers,
-    "stored-pointers": _stored_pointers,
-    "goto": _goto,
-    "early-return": _early_return,
-    "global-exchange": _global_exchange,
-    "private-arrays": _private_arrays,
-    "structs-and-calls": _structs,
-    "signed-guards": _signed_guards,
-    "division": _division,
-    "reals-across-barrier": _reals_across_barrier,
-    "untaken-barrier": _untaken_barrier,
-    "dropped-division-by-zero": _dropped_division,
-    "long-loop": _long_loop,
-    "unreached-endless-loop": _unreached_loop,
+CONTROL = {
+    "branches": Construct(_branches, "if and else"),
+    "loops": Construct(_loops, "break or continue in a for loop"),
+    "while": Construct(_while, "a while or do loop"),
+    "counted-loops": Construct(_counted_loops, "a counted loop"),
+    "switch": Construct(_switch, "a switch in a loop"),
+    "goto": Construct(_goto, "goto"),
+    "short-circuits": Construct(_short_circuits, "side effects in conditions"),
+    "calls": Construct(_calls, "a call that returns from a loop"),
+    "early-return": Construct(_early_return, "a return from a loop", returns=True),
 }
+MEMORY = {
+    "vector-and-scalar-access": Construct(_vector_access, "vector and scalar accesses to the same memory"),
+    "stored-pointers": Construct(_stored_pointers, "an array of pointers"),
+    "private-arrays": Construct(_private_arrays, "a private array"),
+    "division": Construct(_division, "integer division"),
+}
+BARRIERS = {
+    "local-exchange": Construct(_local_exchange, "an exchange through local memory", waits=True, room=3),
+    "global-exchange": Construct(_global_exchange, "an exchange through global memory", waits=True, room=3),
+    "private-across-barrier": Construct(_private_across_barrier, "private data across a barrier", waits=True, room=3),
+    "reduction": Construct(_reduction, "a tree of sums in local memory", waits=True, room=FULL_KERNEL),
+    "barriers-under-conditions": Construct(
+        _uniform_barriers, "a barrier in a uniform branch or loop", waits=True, room=FULL_KERNEL
+    ),
+}
+RARE = {
+    "signed-guards": Construct(_signed_guards, "a signed guard on the work-item's ID", returns=True, room=FULL_KERNEL),
+    "reals-across-barrier": Construct(_reals_across_barrier, "floats across a barrier", waits=True, room=3),
+    "untaken-barrier": Construct(_untaken_barrier, "a barrier that is not reached", room=FULL_KERNEL),
+    "dropped-division-by-zero": Construct(_dropped_division, "an unused division by zero", room=FULL_KERNEL),
+    "long-loop": Construct(_long_loop, "a loop of 70,000 rounds"),
+    "unreached-endless-loop": Construct(
+        _unreached_loop, "an endless loop that is not reached", waits=True, room=FULL_KERNEL
+    ),
+}
+"""They have few forms, so they are tried less often, and not mixed with others."""
+CONSTRUCTS = CONTROL | MEMORY | BARRIERS | RARE
 
 
-def _part(d: Dice, profile: Profile, feature: str, name: str) -> Part:
-    w = Writer(d, name, group_limit(profile, d.pick(4, 8, 16, 24, 32, 64)))
-    body = [one for _ in range(d.randint(1, 3)) for one in (d.pick("", w.plain()), CONSTRUCTS[feature](w))]
-    source = (
-        "\n".join(w.helpers)
-        + f"""
-kernel void {name}(global uint *out, global const uint *in, uint n, uint zero) {{
-    local uint tile[{w.group}], other_tile[{w.group}];
-    uint id = get_global_id(0), me = get_local_id(0), a = in[id], b = in[id + 1], c = in[id + 2], d = in[id + 3];
-    global uint *mine = out + {WORDS} * id;
-    {(chr(10) + "    ").join(filter(None, body))}
-    mine[0] += a; mine[1] = b; mine[2] = c; mine[3] = d;
-}}"""
-    )
-
-    def run(d: Dice, b: Builder) -> None:
-        count = w.group * d.randint(1, 3)
-        out, given = (
-            b.buffer(d.randbytes(4 * WORDS * count)),
-            b.buffer(d.array().integers(1, 1 << 32, count + 8).astype("I").tobytes()),
-        )
-        b.launch(b.kernel(name, [out, given, uint(d.randint(2, 4)), uint(0)]), [count], [w.group])
-        b.read(out, 4 * WORDS * count)
-
-    part = seeded(d, feature, run, source)
-    part.clue = "tile[me] = " if feature == "local-exchange" else ""
-    return part
-
-
-def generate(d: Dice, profile: Profile, seed: int, index: int) -> Batch:
-    features = [list(CONSTRUCTS)[count % len(CONSTRUCTS)] for count in range(index * PARTS, (index + 1) * PARTS)]
-    return Batch(
-        [_part(d, profile, feature, f"random{count}") for count, feature in enumerate(features)],
-        d.pick("", "", "", "-cl-opt-disable") if index > 5 else "",
-    )
+def generate(d: Dice, profile: Profile, index: int) -> Batch:
+    shape, names = kernels.group_shape(d, profile), list(BARRIERS)
+    names += [name for name, one in (CONTROL | MEMORY).items() for _ in range(LIGHT_TESTS if not one.returns else 2)]
+    names += list(RARE)[index % 2 :: 2] if index < 4 or d.chance(0.3) else []
+    recipes = [
+        Recipe(CONSTRUCTS, (name,), d.getrandbits(64), str(at), prod(shape), profile, d.randint(1, 2))
+        for at, name in enumerate(names)
+    ]
+    return kernels.batch_of(d, recipes, shape, "-cl-opt-disable" if index > 3 and d.chance(0.15) else "")

@@ -1,4 +1,4 @@
-"""Launches: dimensions, offsets and group sizes; arguments of every kind; atomics; collective functions; SVM."""
+"""Launches: dimensions, offsets and group sizes; arguments of every kind; repeated launches; SVM."""
 
 import struct
 from collections.abc import Callable
@@ -7,13 +7,13 @@ from math import prod
 from clverdict.api import calls as c
 from clverdict.api.constants import BUFFER_CREATE_TYPE_REGION, DeviceInfo, KernelInfo, MapFlag, MemFlag
 from clverdict.api.parameters import Data
-from clverdict.probing.builder import Batch, Builder, Dice, Part, group_limit, seeded, uint
+from clverdict.probing.builder import Batch, Builder, Dice, Part, group_limit, newest_language, seeded, uint
+from clverdict.probing.numbers import INTEGERS
 from clverdict.reducing.case import NEUTRAL_ADDRESS
 from clverdict.reference.launch.table import CODES
 from clverdict.reference.profile import Profile
 
 QUERIES = ("global_id", "global_size", "global_offset", "local_id", "local_size", "num_groups", "group_id")
-INTEGERS = [name for name in CODES if name not in ("half", "float", "double")]
 SVM_AT = 0x60000000
 
 
@@ -115,79 +115,117 @@ kernel void {name}(global uint *out, constant uint *in, local {first} *first, lo
     return seeded(d, "local-and-constant-arguments", run, source)
 
 
-def _reducing(feature: str, name: str, kind: str, body: str, profile: Profile, d: Dice) -> Part:
-    source = (
-        f"kernel void {name}(global {kind} *out, global const {kind} *in) {{\n    size_t i = get_global_id(0), me ="
-        f" get_local_id(0);\n    {body}\n}}"
-    )
+def _changed_struct(d: Dice, profile: Profile, name: str) -> Part:
+    """Each work-item has its own copy of an argument."""
+    words = d.pick(2, 4, 9, 40)
+    source = f"""typedef struct {{ uint words[{words}]; }} {name}_t;
+kernel void {name}(global uint *out, {name}_t given) {{
+    size_t i = get_global_id(0);
+    given.words[i % {words}] += i + 1;
+    out[i] = given.words[(i + {words - 1}) % {words}] ^ given.words[i % {words}];
+}}"""
 
     def run(d: Dice, b: Builder) -> None:
-        local = d.near_edge(group_limit(profile, 128))
-        count, size = local * d.randint(1, 4), struct.calcsize(CODES[kind])
-        values = d.array().integers(-50_000, 50_000, (2, 8 * count)).astype(CODES[kind])
-        out = b.buffer(values[0].tobytes())
-        b.launch(b.kernel(name, [out, b.buffer(values[1].tobytes())]), [count], [local])
-        b.read(out, 8 * count * size)
+        out = b.buffer(bytes(4 * 32))
+        b.launch(b.kernel(name, [out, d.randbytes(4 * words)]), [32], [group_limit(profile, 8)])
+        b.read(out, 4 * 32)
 
-    return seeded(d, feature, run, source)
+    return seeded(d, "changed-struct-argument", run, source)
 
 
-def _atomics(d: Dice, profile: Profile, name: str) -> Part:
-    kind, calls = (
-        d.pick("int", "uint"),
-        [f"atomic_{one}({{0}}, in[i])" for one in ("add", "sub", "min", "max", "and", "or", "xor")],
-    )
-    if d.chance(0.5):  # on a word of its own, the value returned is determined too
-        calls += [
-            "atomic_inc({0})",
-            "atomic_dec({0})",
-            "atomic_xchg({0}, in[i])",
-            "atomic_cmpxchg({0}, out[8 * i], in[i])",
-        ]
-        body = " ".join(
-            f"out[8 * i + {1 + index}] = {call.format('out + 8 * i')};" for index, call in enumerate(d.sample(calls, 7))
-        )
-    elif d.chance(0.5):
-        body = " ".join(call.format(f"out + {index}") + ";" for index, call in enumerate(calls))
-    else:
-        updates, fence = (
-            " ".join(call.format(f"sums + {index}") + ";" for index, call in enumerate(calls)),
-            "barrier(CLK_LOCAL_MEM_FENCE);",
-        )
-        body = (
-            f"local {kind} sums[7]; if (!me) for (int k = 0; k < 7; k++) sums[k] = in[k]; {fence} {updates} {fence} for"
-            " (int k = 0; k < 7; k++) out[8 * i + k] = sums[k];"
-        )
-    return _reducing("atomics", name, kind, body, profile, d)
+def _relaunches(d: Dice, profile: Profile, name: str) -> Part:
+    """One kernel object, whose arguments and range change while earlier launches may still be queued."""
+    source = f"""kernel void {name}(global uint *out, global const uint *in, uint by, local uint *own) {{
+    size_t i = get_global_id(0);
+    own[get_local_id(0)] = in[i] + get_local_size(0);
+    out[i] = out[i] * 3 + own[get_local_id(0)] * by + get_num_groups(0);
+}}"""
+
+    def run(d: Dice, b: Builder) -> None:
+        mems = [b.buffer(d.randbytes(4 * 256)) for _ in range(3)]
+        kernel, local = b.kernel(name, [mems[0], mems[1], uint(1), (4 * 16,)]), group_limit(profile, d.pick(4, 16))
+        for _ in range(d.pick(3, 6, 70, 300)):
+            changes: list[tuple[int, int, int | bytes | None]] = [
+                (0, b.word, d.choice(mems[::2])),
+                (1, b.word, d.choice(mems)),
+                (2, 4, uint(d.getrandbits(32))),
+                (3, 4 * d.randint(16, 90), None),
+            ]
+            for change in d.sample(changes, d.randrange(3)):
+                b.add(c.SetKernelArg(kernel, *change))
+            b.launch(kernel, [local * d.randint(1, 8)], [local], d.pick(None, None, [d.randrange(128)]))
+        for mem in mems:
+            b.read(mem, 4 * 256)
+
+    return seeded(d, "repeated-launches", run, source)
 
 
-def _asynchronous(d: Dice, profile: Profile, name: str) -> Part:
-    kind, stride = d.pick("uchar", "short", "uint", "float", "ulong"), d.randint(1, 7)
-    start = "8 * get_group_id(0) * get_local_size(0)"
-    body = f"""local {kind} tile[128];
-    event_t done = async_work_group_strided_copy(tile, in + {start}, get_local_size(0), {stride}, 0);
-    wait_group_events(1, &done);
-    done = async_work_group_copy(out + {start}, tile, get_local_size(0), 0);
-    wait_group_events(1, &done);"""
-    return _reducing("async-copies", name, kind, body, profile, d)
+def _many_groups(d: Dice, profile: Profile, name: str) -> Part:
+    """Counts of groups that need more than 16 bits, and atomics that all of them meet in."""
+    source = f"""kernel void {name}(global uint *out) {{
+    uint i = (get_global_id(2) * get_global_size(1) + get_global_id(1)) * get_global_size(0) + get_global_id(0);
+    atomic_add(out + i % 61, i * 2654435761u + get_group_id(0) + get_group_id(1) + get_group_id(2));
+}}"""
+
+    def run(d: Dice, b: Builder) -> None:
+        size, local, axis = [d.randint(1, 2) for _ in range(3)], [1, 1, 1], d.pick(0, 0, 1, 2)
+        local[axis] = group_limit(profile, 2)
+        size[axis] = local[axis] * d.pick(d.near_edge(5000), 65_535, 65_537)
+        out = b.buffer(bytes(256))
+        b.launch(b.kernel(name, [out]), size, local)
+        b.read(out, 256)
+
+    return seeded(d, "many-groups", run, source)
 
 
-def _collectives(d: Dice, profile: Profile, name: str) -> Part:
-    kind, way = d.pick("int", "uint", "long", "ulong", "float"), d.pick("reduce", "scan_inclusive", "scan_exclusive")
-    calls = [f"work_group_{way}_{one}(in[i])" for one in ("add", "min", "max")]
-    calls += [
-        "work_group_broadcast(in[i], get_local_size(0) / 2)",
-        "work_group_all(in[i] > 0) != 0",
-        "work_group_any(in[i] > 40000) != 0",
-    ]
-    return _reducing(
-        "work-group-functions",
-        name,
-        kind,
-        " ".join(f"out[8 * i + {index}] = {call};" for index, call in enumerate(calls)),
-        profile,
-        d,
-    )
+def _options(d: Dice, profile: Profile, name: str) -> Part:
+    """The same source, built twice with other macros."""
+    source = "kernel void defined(global uint *out) { out[get_global_id(0)] = FIRST * 3 + SECOND + THIRD; }"
+
+    def run(d: Dice, b: Builder) -> None:
+        shared, padding = b.program, " ".join(f"-D UNUSED{at}={at}" for at in range(d.pick(0, 3, 90)))
+        for _ in range(2):
+            b.build(source, f"-D FIRST={d.getrandbits(20)} {padding} -D THIRD -D SECOND={d.getrandbits(9)}u")
+            out = b.buffer(bytes(16))
+            b.launch(b.kernel("defined", [out]), [4], [1])
+            b.read(out, 16)
+        b.program = shared
+
+    return seeded(d, "build-options", run)
+
+
+def _uneven_groups(d: Dice, profile: Profile, name: str) -> Part:
+    source = f"""kernel void {name}(global uint4 *out) {{
+    out[get_global_linear_id()] = (uint4)(get_local_size(0) + 256 * get_local_size(1), get_enqueued_local_size(0),
+                                          get_local_linear_id(), get_num_groups(0) + 256 * get_group_id(1));
+}}"""
+
+    def run(d: Dice, b: Builder) -> None:
+        local = [d.randint(1, 8) for _ in range(d.randint(1, 2))]
+        is_allowed = profile[DeviceInfo.NON_UNIFORM_WORK_GROUP_SUPPORT]
+        size = [part * d.randint(1, 3) + (d.randrange(part) if is_allowed else 0) for part in local]
+        out = b.buffer(bytes(16 * prod(size)))
+        b.launch(b.kernel(name, [out]), size, local, d.pick(None, [d.randrange(99) for _ in size]))
+        b.read(out, 16 * prod(size))
+
+    return seeded(d, "uneven-groups", run, source)
+
+
+def _program_variables(d: Dice, profile: Profile, name: str) -> Part:
+    source = f"""global uint {name}_kept[8] = {{{d.getrandbits(31)}, 5}}, {name}_zeroed;
+global uint *global {name}_second = {name}_kept + 1;
+kernel void {name}(global uint *out) {{
+    size_t i = get_global_id(0);
+    out[i] += {name}_kept[i + 2] += {name}_kept[0] + *{name}_second + {name}_zeroed + i;
+}}"""
+
+    def run(d: Dice, b: Builder) -> None:
+        out = b.buffer(bytes(24))
+        for _ in range(3):
+            b.launch(b.kernel(name, [out]), [6], [2])
+        b.read(out, 24)
+
+    return seeded(d, "program-scope-variables", run, source)
 
 
 def _svm(d: Dice, profile: Profile, name: str) -> Part:
@@ -220,19 +258,12 @@ kernel void {name}(global {name}_t *rows, global uint *direct) {{
     return seeded(d, "svm", run, source)
 
 
-def generate(d: Dice, profile: Profile, seed: int, index: int) -> Batch:
-    target = profile.target
-    if index % 5 == 4 and "__opencl_c_work_group_collective_functions" in target.features:
-        return Batch([_collectives(d, profile, f"launch{count}") for count in range(3)], "-cl-std=CL3.0")
-    kinds: list[Callable[[Dice, Profile, str], Part]] = [
-        _ids,
-        _ids,
-        _open_size,
-        _values,
-        _values,
-        _spaces,
-        _atomics,
-        _asynchronous,
-    ]
-    kinds += [_svm] * (profile[DeviceInfo.SVM_CAPABILITIES] & 1)
-    return Batch([kind(d, profile, f"launch{count}") for count, kind in enumerate(kinds)])
+def generate(d: Dice, profile: Profile, index: int) -> Batch:
+    kinds: list[Callable[[Dice, Profile, str], Part]] = [_ids, _ids, _open_size, _values, _values, _spaces]
+    options = newest_language(profile) if index % 2 else ""
+    if options:
+        kinds += [_uneven_groups, _many_groups]
+        kinds += [_program_variables] * ("__opencl_c_program_scope_global_variables" in profile.target.features)
+    else:
+        kinds += [_changed_struct, _relaunches, _options, *[_svm] * (profile[DeviceInfo.SVM_CAPABILITIES] & 1)]
+    return Batch([kind(d, profile, f"launch{count}") for count, kind in enumerate(kinds)], options)

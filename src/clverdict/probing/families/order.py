@@ -59,5 +59,5 @@ def _chain(d: Dice, b: Builder) -> None:
         b.add(c.ReleaseCommandQueue(queue))
 
 
-def generate(d: Dice, profile: Profile, seed: int, index: int) -> Batch:
+def generate(d: Dice, profile: Profile, index: int) -> Batch:
     return Batch([seeded(d, "events", _chain, " ") for _ in range(PARTS)], preamble=SOURCE)

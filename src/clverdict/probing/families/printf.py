@@ -4,7 +4,8 @@ from clverdict.probing.builder import Batch, Builder, Dice, Part, seeded
 from clverdict.reference.profile import Profile
 
 LENGTHS = {"char": "hh", "short": "h", "int": "hl", "long": "l", "float": "hl"}
-FEATURES = ("integers", "reals", "vectors", "strings", "percent-sign", "text-around-vectors", "many-items")
+FEATURES = ["integers", "reals", "vectors", "strings", "percent-sign", "text-around-vectors", "many-items"]
+FEATURES += ["excess-argument", "special-reals"]
 
 
 def _integer(d: Dice) -> tuple[str, str]:
@@ -38,6 +39,8 @@ def _part(d: Dice, feature: str, name: str) -> Part:
         "strings": [(f"%{d.pick('', 9, -9, '.2')}s", '"text"'), ("%c", "'a' + (in[0] & 15)")],
         "percent-sign": [("%d%%", "in[0]")],
         "text-around-vectors": [("before %d", "in[1]"), ("and %v2hld after", "vload2(0, in)")],
+        "excess-argument": [("%d and no more", "in[0], in[1]")],
+        "special-reals": [(f"%{d.pick('', '+', 8)}{letter}", "-0.0f * (in[0] | 1) * (in[0] | 1)") for letter in "fg"],
         "many-items": [("item %d", "(int)get_global_id(0)")],
     }[feature]
     call = f'printf("{" ".join(text for text, _ in pieces)}\\n", {", ".join(value for _, value in pieces)})'
@@ -50,5 +53,5 @@ def _part(d: Dice, feature: str, name: str) -> Part:
     return seeded(d, feature, run, f"kernel void {name}(global const int *in) {{ {call}; }}")
 
 
-def generate(d: Dice, profile: Profile, seed: int, index: int) -> Batch:
+def generate(d: Dice, profile: Profile, index: int) -> Batch:
     return Batch([_part(d, feature, f"print{count}") for count, feature in enumerate(FEATURES)])

@@ -150,6 +150,6 @@ KINDS |= {
 }
 
 
-def generate(d: Dice, profile: Profile, seed: int, index: int) -> Batch:
+def generate(d: Dice, profile: Profile, index: int) -> Batch:
     names = [list(KINDS)[count % len(KINDS)] for count in range(PARTS)]
     return Batch([seeded(d, name, KINDS[name]) for name in names])

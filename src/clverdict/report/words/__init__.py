@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from importlib import import_module
 
 from clverdict.findings import Finding, Trail
-from clverdict.findings.finding import Caller
+from clverdict.findings.finding import Caller, Known
 from clverdict.findings.kinship import kinship_of, subject_of
 from clverdict.report.results import CALLED_FROM, CHANGES, NO_EFFECT, Place, WordedFinding
 from clverdict.report.words import scene
@@ -48,6 +48,12 @@ def _on_host(caller: Caller, trail: Trail) -> list[Place]:
     return places
 
 
+def _known(known: Known) -> Iterator[str]:
+    yield f"This is a known fault ({known.feature}): {known.title}."
+    yield from [f"Workaround: {known.workaround}"] if known.workaround else ()
+    yield f"Versions without it: {', '.join(known.good)}." if known.good else "No version is known to be without it."
+
+
 def worded(finding: Finding) -> WordedFinding:
     import_module(f"{__name__}.{type(finding.facts).__module__.rpartition('.')[2]}")
     said, effect = words(finding.facts, finding), finding.effect
@@ -59,6 +65,7 @@ def worded(finding: Finding) -> WordedFinding:
         said.details.append(
             f"The fault is {'steady' if finding.steady else 'intermittent'}: {shown} of {runs} runs showed it."
         )
+    said.details += _known(finding.known) if finding.known else []
     return WordedFinding(
         rule=finding.rule,
         message=said.message,
@@ -72,6 +79,7 @@ def worded(finding: Finding) -> WordedFinding:
         spec=said.spec,
         driver=finding.driver,
         feature=said.feature,
+        known=finding.known.feature if finding.known else None,
         count=finding.count,
         details=said.details,
         fix=said.fix,

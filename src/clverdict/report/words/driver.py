@@ -1,5 +1,6 @@
 """Words for what a driver did."""
 
+import re
 from collections.abc import Set
 from difflib import SequenceMatcher
 from functools import partial
@@ -10,6 +11,7 @@ from clverdict.api.constants import status_name
 from clverdict.findings import Finding
 from clverdict.findings.facts import driver as d
 from clverdict.findings.facts.build import Concern
+from clverdict.findings.finding import CallName
 from clverdict.findings.latitude import Latitude
 from clverdict.findings.rules.rule import in_api, in_c
 from clverdict.report.words.build import reason
@@ -46,6 +48,10 @@ ODDITIES = {
 
 def _listed(latitudes: Set[Latitude]) -> list[str]:
     return [f"- {text}" for latitude, text in LATITUDES.items() if latitude in latitudes]
+
+
+def _section_of(call: CallName) -> str:
+    return f"OpenCL API, {call.function}"
 
 
 def _data(facts: d.WrongData, finding: Finding, adjective: str) -> Words:
@@ -118,8 +124,27 @@ def _handle_with_error(facts: d.HandleWithError, finding: Finding) -> Words:
     assert finding.call
     return Words(
         f"{command(finding.call)} fails with {status_name(facts.status)}, but returns a handle where NULL is due",
-        spec=f"OpenCL API, {finding.call.function}",
+        spec=_section_of(finding.call),
     )
+
+
+@words.register
+def _wrong_error(facts: d.WrongError, finding: Finding) -> Words:
+    assert finding.call
+    message = f"{command(finding.call)} returns {status_name(facts.status)} where {status_name(facts.due)} is due"
+    return Words(message, details=[f"The call is invalid on purpose: {facts.why}."], spec=_section_of(finding.call))
+
+
+def _answer(data: bytes) -> str:
+    is_number = len(data) in (4, 8) and not re.fullmatch(rb"\w{3,}\0", data)
+    return f"{int.from_bytes(data, 'little'):#x}" if is_number else repr(data.rstrip(b"\0"))[1:]
+
+
+@words.register
+def _wrong_answer(facts: d.WrongAnswer, finding: Finding) -> Words:
+    assert finding.call
+    message = f"{command(finding.call)} gives {_answer(facts.actual)} for {facts.name}, not {_answer(facts.expected)}"
+    return Words(message, spec=_section_of(finding.call))
 
 
 @words.register

@@ -27,7 +27,6 @@ PLAIN: dict[type[g.Gap], str] = {
         "kernel {kernel} kept running and may wait for the host, through SVM atomics or USM. A recording cannot hold "
         "what the two then share, so the rest was not judged"
     ),
-    g.NoTestRan: "no test could run",
 }
 
 
@@ -185,6 +184,16 @@ def _own_failure(facts: g.OwnFailure, _: Finding) -> Words:
 @words.register
 def _bad_generated_program(facts: g.BadGeneratedProgram, _: Finding) -> Words:
     return Words(f"a generated program is wrong, which is a bug of clverdict: {facts.objection}")
+
+
+@words.register
+def _no_test_ran(facts: g.NoTestRan, _: Finding) -> Words:
+    return Words(f"no time was left for {', '.join(facts.families)}" if facts.families else "no test could run")
+
+
+@words.register
+def _unconfirmed(facts: g.Unconfirmed, _: Finding) -> Words:
+    return Words(f"tests of {', '.join(facts.features)} failed, but not again, or when no time was left to prove it")
 
 
 @words.register
