@@ -86,7 +86,8 @@ class Emitter(ABC):
         self.frame_size = Register(b, "%frame_size", t.I64)
         self._labels = {block: b.label() for block in self.function.blocks}
         self._turn, self._item, self._stop = b.slot("i64"), b.slot("i64"), b.slot("i64")
-        self._resumes: list[tuple[int, Op]] = []
+        self._resumes: list[tuple[int, Op, str]] = []
+        """Each stop's number and call, and the label that it leads to."""
         self.summing: dict[Family, tuple[int, int]] = {}
         """How the atomics on this memory combine, and their size, as long as all are alike and none is read."""
         self.accesses = self.ACCESSES(self, variant.optimised, variant.footprints)

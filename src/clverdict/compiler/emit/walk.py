@@ -7,7 +7,6 @@ goes to the work-item's frame. Each `Routine` becomes a function that returns 0,
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 from clverdict.compiler.emit import checks
 from clverdict.compiler.emit.builder import Register
@@ -56,11 +55,6 @@ class Walk(Lowering):
         self._stop.store(stop)
         self.b.jump("arrived")
 
-    @cached_property
-    def _resumptions(self) -> list[tuple[int, Op, str]]:
-        """Each stop's number and call, and the label that it leads to."""
-        return []
-
     def _terminate(self, op: Op, labels: list[str], timed: bool) -> None:
         b = self.b
         if timed:
@@ -70,7 +64,7 @@ class Walk(Lowering):
         if isinstance(op, Call):
             flags = self._builtin(self, op)
             assert flags
-            self._resumptions.append((number := self.known_site("barrier", op.callee.name), op, labels[0]))
+            self._resumes.append((number := self.known_site("barrier", op.callee.name), op, labels[0]))
             for variable in self.barriers.saved[op]:
                 self._save(variable)
             stop, rounds = flags.value | number << STOP_SHIFT, b.const(t.I32, 0)
@@ -178,7 +172,7 @@ class Walk(Lowering):
         b.jump("item")
         self._walk(self.function.own_blocks)
         table = ""
-        for number, sync, target in self._resumptions:
+        for number, sync, target in self._resumes:
             b.start(label := b.label())
             table += f" i64 {number}, label %{label}"
             for variable in self.barriers.restored[sync]:
@@ -201,7 +195,7 @@ class Walk(Lowering):
         stop, item = self._work_item(argument_offsets), self.turn
         if self.partial_stops:
             self._stop_apart(stop)
-        elif self._resumptions:
+        elif self._resumes:
             expected = agreed.load(t.I64)
             with b.when(stop.test("ne", expected), rarely=True):
                 with b.when(item.test("ne", self.setting("group.first"))):

@@ -1,8 +1,11 @@
 """Runs a launch's groups, on one core or on several.
 
-Cores take runs of groups as they come free, each in rising order. A group runs in the launch's quick code, or in its
-careful code if the launch's map says so. One that gives up is marked as troubled, and the others go on, so that one
-pass finds them all. Such a pass is then taken back.
+The groups are cut into equal runs. Each core begins with its own share, so that its data stays in its cache from
+one launch to the next, and then helps with the others. With careful code there is one share, so that each core meets
+findings in rising order.
+
+A group runs in the launch's quick code, or in its careful code if the launch's map says so. One that gives up is marked
+as troubled, and the others go on, so that one pass finds them all. Such a pass is then taken back.
 """
 
 from clverdict.compiler.runtime.faults import forget_faults
@@ -19,18 +22,14 @@ from clverdict.compiler.runtime.layout import (
     span_of,
 )
 from clverdict.compiler.runtime.libm import memset, sqrt
-from clverdict.compiler.runtime.memory import I64, call_group, cycles, fetch_add, fetch_max, marked, peek
+from clverdict.compiler.runtime.memory import I64, call_group, cycles, fetch_add, marked, peek
 from clverdict.compiler.runtime.undo import begin_stores, end_stores
 from clverdict.compiler.runtime.watches import UNTOUCHED, next_phase
 
-MOST_RUNS, RUN_SHIFT = 256, 48
-"""`Progress.next` is the next group's turn, and from this bit up the next run's number."""
-SHORT_RUNS = 16
-"""A core's share of a launch is worth so many of the shortest runs."""
-TURNS = (1 << RUN_SHIFT) - 1
+MOST_RUNS, RUNS_FOR_A_CORE, LINE_BYTES = 256, 16, 64
 GOLDEN = 0x4F1BBCDCBFA53E0B
 """Its multiples' high bits follow no short pattern."""
-NEXT, RUNS, STOP = (Progress.FIELDS[name][0] for name in ("next", "runs", "stop"))
+STOP = Progress.FIELDS["stop"][0]
 
 
 @marked(attributes="noinline optsize")
@@ -103,13 +102,13 @@ def run_groups(core: Core, first: int, last: int) -> None:
             core.failed = 0
 
 
-def run_share(core: Core, run: int, first: int, last: int) -> None:
+def take_run(core: Core, run: int) -> None:
+    turns, runs = core.launch.turns, core.progress.runs
     for index in range(core.table.count):
         memory = allocation_at(core, index)
         memory.floor, memory.top, memory.bottom = UNTOUCHED, UNTOUCHED, memory.size
-    run_groups(core, first, last)
+    run_groups(core, run * turns // runs, (run + 1) * turns // runs)
     if core.launch.core_count > 1:
-        fetch_max(core.progress + RUNS, run + 1)
         for index in range(core.table.count):
             memory, span = allocation_at(core, index), span_of(core, run, index)
             if memory.watch == FRONTIER:
@@ -128,24 +127,29 @@ def work(core: Core) -> None:
         memory.last_read = memory.last_written = memory.wanted = memory.repeats = 0
         if memory.store:
             memory.defined = memory.store.defined_before >= memory.start + memory.size and not memory.undefines
-    while not peek(progress + STOP):
-        share = launch.turns - (peek(progress + NEXT) & TURNS)
-        if share <= 0:
-            return
-        if launch.core_count > 1:  # long runs keep a page with one core, and short ones at the end even out the load
-            share = max(
-                share // (2 * launch.core_count), launch.turns // min(SHORT_RUNS * launch.core_count, MOST_RUNS) + 1
-            )
-        ticket = fetch_add(progress + NEXT, share + (1 << RUN_SHIFT))
-        first = ticket & TURNS
-        if first < launch.turns:
-            run_share(core, ticket >> RUN_SHIFT, first, min(first + share, launch.turns))
+    shares = 1 if launch.careful else launch.core_count
+    for offset in range(shares):
+        share = (core.number + offset) % shares
+        first, end = share * progress.runs // shares, (share + 1) * progress.runs // shares
+        while not peek(progress + STOP):
+            run = first + fetch_add(launch.taken + share * LINE_BYTES, 1)
+            if run >= end:
+                break
+            take_run(core, run)
 
 
 @marked(attributes="noinline")
 def begin(core: Core) -> None:
-    progress = core.progress
-    progress.stamp, progress.stop, progress.next, progress.runs = progress.stamp + 2, 0, 0, 0
+    launch, progress = core.launch, core.progress
+    progress.stamp, progress.stop = progress.stamp + 2, 0
+    progress.runs = (
+        1 if launch.core_count == 1 else min(launch.turns, min(RUNS_FOR_A_CORE * launch.core_count, MOST_RUNS))
+    )
+    for share in range(launch.core_count):
+        I64(launch.taken + share * LINE_BYTES)[0] = 0
+    for index in range(core.table.count if launch.core_count > 1 else 0):
+        for run in range(progress.runs if allocation_at(core, index).watch == FRONTIER else 0):
+            span_of(core, run, index)[1] = UNTOUCHED
     begin_stores(core)
 
 

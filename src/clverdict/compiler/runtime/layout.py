@@ -254,6 +254,8 @@ class Launch(Struct):
     """Groups may see what earlier ones did."""
     cores: I64
     core_count: int
+    taken: int
+    """For each core's share of the runs, in a cache line of its own: how many have been taken."""
     spans: int
     family: int
     """A `children.Family`, if the kernel enqueues kernels or has been enqueued by one."""
@@ -276,9 +278,8 @@ class Progress(Struct):
     stamp: int
     stop: int
     """Set by a core, or from outside, to end the launch."""
-    next: int
     runs: int
-    helpers: int
+    """Into how many the groups are cut."""
 
 
 class Group(Struct):
@@ -393,6 +394,7 @@ class Scratch(Struct):
 class Core(Struct):
     """All that one core changes while it runs its share of a launch."""
 
+    number: int
     launch: Launch
     progress: Progress
     table: Table

@@ -130,6 +130,7 @@ class Prepared:
             in_order=self.in_order,
             cores=arena.take(8 * way.core_count),
             core_count=way.core_count,
+            taken=arena.take(cores.LINE_BYTES * way.core_count),
             family=self.request.family.shared if self.request.family else 0,
             site_base=way.site_base,
             shadows=self.codes[-1].variant.has_shadows,
@@ -166,6 +167,7 @@ class Prepared:
         scratch = {name: take(128) for name in ("value", "mask", "slack")}
         return part(
             Core,
+            number=number,
             launch=self.launch,
             progress=progress,
             table=part(layout.Table),
