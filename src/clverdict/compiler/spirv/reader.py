@@ -116,7 +116,7 @@ class SpirvReader:
 
     @cached_property
     def variables(self) -> SpirvVariables:
-        return SpirvVariables(self.body, self.variable)
+        return SpirvVariables(self, self._numbers)
 
     def body(self, name: str) -> Body:
         return self._translated(name)[0]
