@@ -88,7 +88,7 @@ class Bench:
         view, done = self._view, 0
         for at in (at for at, (a, b) in enumerate(zip(ours[0], other[0], strict=True)) if a != b):
             entry = view.entry_with(storage, start + at)
-            if at >= done and entry:
+            if at >= done and entry and not (entry.mem and entry.mem.pipe):
                 cell = view.named(entry, start + at - entry.start, 1)[1]
                 first = entry.start + cell.offset - start
                 done = first + cell.type.size
