@@ -52,7 +52,7 @@ class _Abandoned(BaseException):
 
 class _Pass(Audit):
     def __init__(self, first: Audit) -> None:
-        super().__init__(first.stream, first.limits)
+        super().__init__(first.stream, replace(first.limits, explains=False))
         self._assumed = first.platform.executor.launcher.lock_step.assumed
         self.platform.executor.launcher.lock_step.assumed = self._assumed
         self.launches: list[Summary] = []

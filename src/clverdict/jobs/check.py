@@ -1,11 +1,12 @@
 """`check`: runs a command with the reference as its only platform."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 from clverdict.api import calls as c
-from clverdict.api.records import Device, Includes
+from clverdict.api.parameters import Record
+from clverdict.api.records import Device, Includes, Reply
 from clverdict.drivers.binaries import Store
 from clverdict.drivers.includes import IncludeCollector
 from clverdict.drivers.recording import bypasses
@@ -68,7 +69,7 @@ class Checker:
     """The reference, for every process that connects to its session."""
 
     def __init__(self, settings: Settings, timeline: bool = False, herald: Herald | None = None) -> None:
-        self._limits = Limits(settings.timeout, lock_step=settings.lock_step)
+        self._limits = Limits(settings.timeout, lock_step=settings.lock_step, explains=True)
         self.like = _likeness(settings)
         self.servers: dict[int, Server] = {}
         self.logs: dict[int, Log] = {}
@@ -93,9 +94,16 @@ class Checker:
             self.logs[index] = log = Log()
             records = log.follow(records, server.p.findings)
         self.servers[index] = server
-        server.serve(records, connection.reply, partial(self._tell, index))
+        records, reply = self.tapped(index, server, records, connection.reply)
+        server.serve(records, reply, partial(self._tell, index))
         for _ in records:  # after a stop, the process gets no answer until it is ended
             pass
+
+    def tapped(
+        self, index: int, server: Server, records: Iterator[Record | None], reply: Callable[[Reply], None]
+    ) -> tuple[Iterator[Record | None], Callable[[Reply], None]]:
+        """For a subclass that listens in on a process."""
+        return records, reply
 
     def _tell(self, index: int, findings: list[Finding]) -> bool:
         """Returns whether to go on."""

@@ -47,7 +47,7 @@ def _urgency(ruling: Ruling) -> tuple[bool, bool]:
 
 
 def _ruling(trace: Path, settings: Settings, process: int | None, progress: Progress) -> Ruling:
-    court = Court(settings.timeout, None, progress, cache.is_own(trace), lock_step=settings.lock_step)
+    court = Court(settings.timeout, None, progress, cache.is_own(trace), lock_step=settings.lock_step, explains=True)
     streams = [stream for stream in file.read(trace) if process in (None, stream.index)]
     if not streams and process is not None:
         raise UserError(f"{trace} has no process {process}")

@@ -1,6 +1,7 @@
 """Records a command while the reference is its platform. The trace has its answers, and no data to judge."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace as replace_field
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -19,7 +20,7 @@ from clverdict.trace.file import Writer
 class _Transcriber(Checker):
     def __init__(self, settings: Settings, writer: Writer) -> None:
         super().__init__(settings)
-        self._writer = writer
+        self._writer, self._limits = writer, replace_field(self._limits, explains=False)
 
     def tapped(
         self, index: int, server: Server, records: Iterator[Record | None], reply: Callable[[Reply], None]

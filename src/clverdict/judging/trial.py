@@ -117,11 +117,14 @@ class Court:
         trusted: bool = True,
         rigour: Rigour = Rigour.PATIENT,
         lock_step: int = 0,
+        explains: bool = False,
     ) -> None:
         """A trace that is not `trusted` goes to no driver but one that the caller names."""
         self._trusted, self._rigour = trusted, rigour
         self.timeout, self._progress = timeout, progress
-        self.limits = Limits(timeout, None if budget is None else monotonic() + budget, lock_step)
+        self.limits = Limits(
+            timeout, None if budget is None else monotonic() + budget, lock_step, explains=explains and budget is None
+        )
 
     @contextmanager
     def replayed(self, stream: Stream, driver: Driver, replay: Replay) -> Iterator[Stream]:

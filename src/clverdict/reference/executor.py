@@ -19,6 +19,7 @@ from clverdict.reference.blame import name_of
 from clverdict.reference.box import Box
 from clverdict.reference.fine_grained import pages_of
 from clverdict.reference.hazards import Hazards
+from clverdict.reference.inside.explainer import Explainer
 from clverdict.reference.launch import arguments, faults, sharing, strays
 from clverdict.reference.launch.launcher import CHECKED, MAX_REQUESTS, Execution, Launcher, Manner
 from clverdict.reference.launch.printing import Printout
@@ -54,6 +55,7 @@ class Executor:
         self._limits, self._observer = limits, observer
         self.hazards = Hazards(objects, findings)
         self.launcher = Launcher(objects, limits)
+        self._explainer = Explainer(objects, findings) if limits.explains else None
         self.requests: dict[Hashable, Request] = {}
         """Launches that have been found valid, by all that decides that."""
         self._stuck: dict[tuple[Executable, str], gaps.Gap] = {}
@@ -94,6 +96,8 @@ class Executor:
             self.requests.pop(key, None)
         storage.launches.clear()
         self.launcher.forget(storage)
+        if self._explainer:
+            self._explainer.forget()
 
     def retry_stuck(self) -> None:
         """Kernels that did not end are run again from now on."""
@@ -153,6 +157,9 @@ class Executor:
             if is_blind and finding.outcome is Outcome.FAULTY:  # its inputs lack what a launch would have written
                 self.hazards.stray(command)
                 finding.facts = gaps.UncertainFault(finding.rule)
+        if self._explainer:
+            self._explainer.launch(execution)
+        for finding in execution.findings:
             self._findings.add(finding, finding.place)
             rule = RULES[finding.rule]
             if finding.severity == "error" and rule.derails:
@@ -173,15 +180,16 @@ class Executor:
     def _conclude(self, command: Command, request: Request, execution: Execution) -> None:
         prepared = execution.prepared
         if not request.has_run:
-            request.has_run = True
             execution.findings += (*arguments.warnings(prepared), *sharing.warnings(prepared))
+        if execution.findings:
+            self._file(command, execution)
+        if not request.has_run:
+            request.has_run = True
             for storage in prepared.outputs:
                 storage.trim()
         for storage in prepared.outputs if self.shared else ():
             if storage in self.shared:
                 self.written[self.shared[storage]].update(storage.dirty_pages())
-        if execution.findings:
-            self._file(command, execution)
         if execution.printout:
             self.printed.append((command, execution.printout))
         command.assumed, command.atomic = not prepared.measures, prepared.plan.has_atomics
@@ -193,6 +201,8 @@ class Executor:
                 storage.spoiled = True
             if execution.printout:
                 execution.printout.spoiled = True
+        if self._explainer:
+            self._explainer.concluded(prepared)
         if execution.stopped:
             self._stopped(command, request, execution)
 
@@ -232,4 +242,6 @@ class Executor:
 
     def report_read_back(self, command: Command, received: Received) -> None:
         for finding in faults.of_read_back(self._objects, self.launcher.sites, command, received):
+            if self._explainer and not self._findings.knows(finding, (finding.kernel, finding.line)):
+                self._explainer.read_back(finding, received.storage)
             self._findings.add(finding, (finding.kernel, finding.line))

@@ -28,6 +28,8 @@ class Limits:
     """By `time.monotonic`: launches that are not over by then are left out."""
     lock_step: int = 0
     """So many neighbouring work-items may be taken to run in step."""
+    explains: bool = False
+    """A launch with a new finding runs again, for that finding's values and its effect."""
 
 
 class Running(Struct):
