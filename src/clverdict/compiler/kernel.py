@@ -38,6 +38,7 @@ SHARED = (
     "gangs",
     "journal",
     "order",
+    "patching",
     "pipes",
     "races",
     "shadows",

@@ -12,13 +12,13 @@ from clverdict.compiler.runtime.journal import Journal
 from clverdict.compiler.runtime.memory import U8
 from clverdict.findings.scene import Effect
 from clverdict.reference.inside.data import Datum
-from clverdict.reference.inside.patches import Page, Patch
+from clverdict.reference.inside.patches import Patch
 from clverdict.reference.inside.replay import Event, Launch, Runner
 from clverdict.reference.inside.scenes import value_of
 from clverdict.reference.inside.view import Cell, View
 from clverdict.reference.storage import Storage
 
-AIM, BUDGET = 2_000_000, 20_000_000
+AIM, BUDGET = 1_000_000, 20_000_000
 """In events: a trial runs as many groups as make about the first, and is given up at the second."""
 GARBAGE = ((0x3F3F3F3F3F3F3F3F, 0), (-1, 0), (0, 0), (0x0123456789ABCDEF, 0x61C8864680B583EB))
 """Each word, and what it grows by from byte to byte: a float near 1, a NaN or -1, zero, and values that all differ."""
@@ -83,17 +83,17 @@ class Bench:
         result = _Result(Patch(runner.prepared), {(one.rule, one.site) for one in runner.prepared.faults()})
         return result if is_whole else None
 
-    def _changes(self, storage: Storage, start: int, ours: Page, other: Page) -> Iterator[tuple[Cell, str, str]]:
+    def _changes(self, storage: Storage, start: int, ours: bytes, other: bytes) -> Iterator[tuple[Cell, str, str]]:
         """The elements of a page that differ in more than their padding."""
         view, done = self._view, 0
-        for at in (at for at, (a, b) in enumerate(zip(ours[0], other[0], strict=True)) if a != b):
+        for at in (at for at, (a, b) in enumerate(zip(ours, other, strict=True)) if a != b):
             entry = view.entry_with(storage, start + at)
             if at >= done and entry and not (entry.mem and entry.mem.pipe):
                 cell = view.named(entry, start + at - entry.start, 1)[1]
                 first = entry.start + cell.offset - start
                 done = first + cell.type.size
-                if cell.type.kind not in ("struct", "array", "vector") and 0 <= first <= len(ours[0]) - cell.type.size:
-                    a, b = (Datum(cell.type, page[0][first:done], bytes(cell.type.size)) for page in (ours, other))
+                if cell.type.kind not in ("struct", "array", "vector") and 0 <= first <= len(ours) - cell.type.size:
+                    a, b = (Datum(cell.type, page[first:done], bytes(cell.type.size)) for page in (ours, other))
                     yield cell, view.text(a), view.text(b)
 
     def _compare(self, result: _Result, trial: Trial, tried: Literal["order", "garbage"], runs: int) -> Effect | None:
@@ -119,6 +119,6 @@ class Bench:
         return Effect(False, tried, runs) if trials and runs == len(trials) else None
 
 
-def _words(pages: list[tuple[Storage, int, Page, Page]], side: Literal[2, 3]) -> Counter[tuple[Storage, bytes]]:
-    versions = ((page[0], page[side][0]) for page in pages)
+def _words(pages: list[tuple[Storage, int, bytes, bytes]], side: Literal[2, 3]) -> Counter[tuple[Storage, bytes]]:
+    versions = ((page[0], page[side]) for page in pages)
     return Counter((storage, data[at : at + 4]) for storage, data in versions for at in range(0, len(data), 4))
