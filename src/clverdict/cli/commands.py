@@ -91,6 +91,14 @@ def judge(options: Namespace) -> int:
 
 
 @_command
+def debug(options: Namespace) -> int:
+    from clverdict.cli.debugger import debug
+
+    debug(options, _settings(options))
+    return 0
+
+
+@_command
 def reduce(options: Namespace) -> int:
     from clverdict.jobs.reduction import reduce
 

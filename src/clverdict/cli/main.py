@@ -22,7 +22,17 @@ EPILOGUE = (
 )
 GC_THRESHOLD = 50_000
 """Imports and commands make many objects and few cycles, and the default would search them every 700."""
-FULL_INSTALL = ("llvmlite", "ziglang", "numpy", "elftools", "tree_sitter", "tree_sitter_c", "clang_format", "tomlkit")
+FULL_INSTALL = (
+    "llvmlite",
+    "ziglang",
+    "numpy",
+    "elftools",
+    "tree_sitter",
+    "tree_sitter_c",
+    "clang_format",
+    "tomlkit",
+    "prompt_toolkit",
+)
 
 
 def _outputs(parser: argparse.ArgumentParser, pages: bool = True) -> None:
@@ -117,6 +127,16 @@ def parser() -> argparse.ArgumentParser:
             "--lock-step", type=int, metavar="WIDTH", help="take so many neighbouring work-items to run in step"
         )
         _control(sub)
+    debug = command("debug", "step through a launch in both directions, from its first finding", True)
+    debug.usage = "clverdict debug [options] TRACE\n       clverdict debug [options] -- COMMAND..."
+    debug.add_argument("-x", dest="script", type=Path, metavar="FILE", help="read the debugger's commands from here")
+    debug.add_argument("--input", type=Path, metavar="FILE", help="the application's standard input")
+    debug.add_argument("--on", choices=["reference"], help="run the application there, as `check` does")
+    debug.add_argument("--like", metavar="DEVICE", help="as for `check`; it implies --on reference")
+    debug.add_argument("--as-gpu", action="store_const", const=True, help="as for `run`")
+    debug.add_argument("--lock-step", type=int, metavar="WIDTH", help="as for `run`")
+    debug.add_argument("--process", type=int, metavar="N", help="look at this process of the trace; the first is 0")
+    _timeout(debug)
     show = command("show", "list the calls, programs and data in a trace")
     show.add_argument("--calls", action="append", default=[], metavar="PATTERN", help="only these, as in 'clEnqueue*'")
     show.add_argument("--commands", metavar="FIRST[-LAST]", help="only these numbers")
@@ -176,7 +196,15 @@ def parser() -> argparse.ArgumentParser:
 
 def execute(arguments: Sequence[str]) -> int:
     options = (top := parser()).parse_args(arguments)
-    if "command" in options:
+    if options.name == "debug" and options.command[:1] != ["--"]:
+        if not options.command:
+            top.error("debug needs a trace, or a command after --")
+        trace, before = options.command[0], arguments[: -len(options.command)]
+        options = top.parse_args([*before, *options.command[1:]])  # options may follow it
+        if options.command:
+            top.error("debug takes one trace, or a command after --")
+        options.trace = Path(trace)
+    elif "command" in options:
         options.command = options.command[options.command[:1] == ["--"] :]
         if not options.command:
             top.error(f"{options.name} needs a command to run, after --")

@@ -173,8 +173,9 @@ class WordedFinding(Struct, kw_only=True):
 
     @property
     def urgency(self) -> int:
-        """The least comes first."""
-        return {CHANGES: 0, NO_EFFECT: 2}.get(self.effect or "", 1)
+        """The least comes first. A fault that is never tried, such as an overrun, is taken to matter."""
+        untried = self.rule in ("data-race", "uninitialized")
+        return {CHANGES: 0, NO_EFFECT: 2}.get(self.effect or "", int(untried))
 
     @property
     def where(self) -> str:
