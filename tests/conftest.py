@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from expected_output import pytest_addoption, pytest_collection_modifyitems, pytest_runtest_call, reports  # noqa: F401
 from hypothesis import settings
 
 from clverdict.drivers import discovery
@@ -51,7 +52,7 @@ def caches(tmp_path_factory):
 
 
 @pytest.fixture
-def cli(tmp_path):
+def cli(tmp_path, reports):  # noqa: F811
     """Runs `clverdict NAME ARGUMENTS...`. `env` adds to the environment; the JSON report is read where there is one."""
 
     def run(name, *arguments, env=None, cwd=None, **options):
@@ -68,6 +69,7 @@ def cli(tmp_path):
             timeout=600,
             **options,
         )
+        reports.append(done.stderr if name in ("run", "check") else done.stdout)
         return Outcome(
             done.returncode, done.stdout, done.stderr, json.loads(report.read_text()) if report.exists() else None
         )

@@ -1,6 +1,7 @@
 """`pytest --clverdict` fails the very test that caused a finding."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -8,6 +9,7 @@ from importlib.metadata import entry_points
 from xml.etree import ElementTree
 
 import pytest
+from conftest import CASES
 
 CONFTEST = """
 import numpy as np, pyopencl as cl, pytest
@@ -141,6 +143,18 @@ def test_each_finding_fails_its_own_test(suite, arguments):
     assert "OpenCLWarning: warning[data-race]" in done.stdout
     assert "clverdict: 10 errors, 1 warning on the reference" in done.stdout
     assert (done.returncode, done.stderr) == (1, "")
+
+
+def test_a_baseline_of_all_workers_lets_only_new_faults_fail_and_pools_hide_none(suite):
+    old = "from conftest import launch\ndef test_overrun(): launch('fill', 9)\ndef test_other(): launch('excused', 8)\n"
+    files = {"conftest.py": CONFTEST, "test_old.py": old}
+    assert suite(files, "--clverdict", "--clverdict-json=known.json", "-p", "xdist", "-n", "2")[0].returncode == 1
+    files["test_new.py"] = (
+        f"import runpy\ndef test_pool(): runpy.run_path({str(CASES / 'field/pool_hides_overrun.py')!r})"
+    )
+    done, results = suite(files, "--clverdict", "--clverdict-baseline=known.json")
+    assert re.findall(r"error\[(\S+)]", results.pop("pool").text) == ["out-of-bounds", "uninitialized"]
+    assert results == {"overrun": None, "other": None} and "2 hidden by the baseline" in done.stdout
 
 
 def test_a_fault_during_import_belongs_to_the_module(suite):

@@ -13,6 +13,8 @@ from clverdict.api import calls as c
 from clverdict.api.constants import KernelInfo, UsmFlag, UsmInfo, UsmType
 from clverdict.api.constants import Status as S
 from clverdict.api.parameters import Data
+from clverdict.api.records import Accessed, Loan
+from clverdict.reference.loans import note_accessed
 
 AT = 1 << 33
 STORIES = {
@@ -141,6 +143,13 @@ def test_the_queries_know_any_byte_of_an_allocation():
     h = Host()
     assert list(answers(on_device(h) + SIZE - 1)) == [UsmType.DEVICE, AT, SIZE, h.devices[0]]
     assert list(answers(AT + SIZE)) == list(answers(h.svm())) == [UsmType.UNKNOWN, 0, 0, 0]
+
+
+def test_a_page_of_device_memory_that_the_host_has_touched():
+    on_device(h := Host())
+    [allocation] = h.p.objects.addresses.live
+    note_accessed(h.p, Accessed(allocation.storage.number, Loan.UNMAPPED_SVM, allocation.storage.address, b"", 0))
+    assert h.found() == {("error", "device-memory-on-host")}
 
 
 def test_a_wide_alignment_is_a_warning():

@@ -3,16 +3,20 @@
 import warnings
 from collections import Counter
 from collections.abc import Generator
+from pathlib import Path
 from typing import Any
 
+import msgspec
 import pytest
 
+from clverdict import outputs
 from clverdict import settings as stored_settings
 from clverdict.errors import UserError
 from clverdict.findings import RULES
 from clverdict.jobs import sidecar
 from clverdict.jobs.summary import filter_of
-from clverdict.report.results import WordedFinding
+from clverdict.pools.sitecustomize import ExactPools
+from clverdict.report.results import JSON_REPORT, Report, WordedFinding
 from clverdict.report.text import plain
 
 
@@ -29,13 +33,26 @@ def _ignored(node: pytest.Item | pytest.Collector) -> set[str]:
 
 class Checks:
     def __init__(self, config: pytest.Config) -> None:
+        options, start = config.known_args_namespace, config.invocation_params.dir
+        self._json: Path | None = options.clverdict_json and start / options.clverdict_json
         try:
             settings = stored_settings.load(config.rootpath)
-            self._select = filter_of(settings).select
+            settings.baseline = (
+                str(start / options.clverdict_baseline) if options.clverdict_baseline else settings.baseline
+            )
+            self._filter = filter_of(settings)
+            if self._json:
+                outputs.require_apart([self._json], filter(None, (settings.baseline, *settings.suppressions)))
+                outputs.require_writable(self._json, JSON_REPORT)
             self._reference = sidecar.start(settings)
         except (UserError, OSError) as error:
             raise pytest.UsageError(f"clverdict: {error}") from None
         self._config, self._counts = config, Counter[str]()
+        self._found: list[WordedFinding] = []
+        """Of all tests, if they are to be written."""
+        if settings.exact_pools is not False:
+            (pools := ExactPools()).install()
+            config.add_cleanup(pools.remove)
         patch = pytest.MonkeyPatch()
         config.add_cleanup(patch.undo)
         for name, value in self._reference.variables.items():
@@ -48,8 +65,11 @@ class Checks:
         except UserError as error:
             pytest.exit(f"clverdict: {error}", pytest.ExitCode.INTERNAL_ERROR)
         ignored = _ignored(node) if found else ()
-        kept = self._select(one for one in found if one.rule not in ignored or one.blame == "nobody")
+        found = [one for one in found if one.rule not in ignored or one.blame == "nobody"]
+        kept = self._filter.select(found)
         self._counts.update(one.severity for one in kept)
+        self._counts["known"] += self._filter.count_hidden(found)[1] or 0
+        self._found += self._filter._replace(limit=None).select(found) if self._json else ()
         if any(one.severity == "error" for one in kept):
             return kept
         line = (node.reportinfo()[1] or 0) if kept and isinstance(node, pytest.Item) else 0
@@ -106,17 +126,24 @@ class Checks:
 
     def pytest_sessionfinish(self) -> None:
         self._counts["calls"] += self._reference.calls
-        getattr(self._config, "workeroutput", {})["clverdict"] = dict(self._counts)
+        report = Report(self._found)
+        if (output := getattr(self._config, "workeroutput", None)) is not None:
+            output["clverdict"], output["clverdict-report"] = dict(self._counts), report.to_json()
+        elif self._json:
+            outputs.write(self._json, report.to_json())
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         """Under xdist, each worker has a reference of its own."""
-        self._counts.update(getattr(node, "workeroutput", {}).get("clverdict", {}))
+        output = getattr(node, "workeroutput", {})
+        self._counts.update(output.get("clverdict", {}))
+        self._found += msgspec.json.decode(output.get("clverdict-report", b"{}"), type=Report).findings
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         counts = (f"{self._counts[name]} {name}{'s' * (self._counts[name] != 1)}" for name in ("error", "warning"))
+        known = "" if self._filter.baseline is None else f"; {self._counts['known']} hidden by the baseline"
         if self._counts["calls"]:
-            terminalreporter.line(f"clverdict: {', '.join(counts)} on the reference")
+            terminalreporter.line(f"clverdict: {', '.join(counts)} on the reference{known}")
         else:
             terminalreporter.line(
                 "clverdict: no OpenCL call reached the reference, so nothing was checked", yellow=True

@@ -4,11 +4,14 @@ import pytest
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("clverdict").addoption(
+    group = parser.getgroup("clverdict")
+    group.addoption(
         "--clverdict",
         action="store_true",
         help="run OpenCL on clverdict's reference, and fail each test that breaks a rule",
     )
+    group.addoption("--clverdict-baseline", metavar="FILE", help="hide the findings that this JSON report holds")
+    group.addoption("--clverdict-json", metavar="FILE", help="write all tests' findings, as a later run's baseline")
 
 
 def _start(config: pytest.Config) -> None:

@@ -34,11 +34,21 @@ class Settings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True)
     """Every finding is reported by itself and in full, however many there are."""
     stop_at_first: bool = False
     """The work ends at the first error of the program's that is not hidden."""
+    launches: int | None = None
+    """Only so many launches of each kernel are judged."""
+    skip_rest: bool = False
+    """Under `check`, the other launches do not run at all."""
+    exact_pools: bool | None = None
+    """PyOpenCL's memory pools neither round sizes up nor recycle. None is yes for pytest, and no for `check`."""
 
     def __post_init__(self) -> None:
         too_few = self.max_findings is not None and self.max_findings < 1
         if too_few or not (self.timeout > 0 and (self.budget or 0) >= 0):
             raise ValueError("timeout and max-findings must be positive, and budget not negative")
+        if self.launches is not None and self.launches < 1:
+            raise ValueError("launches must be positive")
+        if self.skip_rest and self.launches is None:
+            raise ValueError("skip-rest needs launches, which says how many to run")
         if self.lock_step not in (0, 2, 4, 8, 16, 32, 64, 128):
             raise ValueError("lock-step must be a power of two from 2 to 128")
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from clverdict import outputs
 from clverdict.outputs import Kind
-from clverdict.report.results import Report
+from clverdict.report.results import JSON_REPORT, Report
 from clverdict.settings import Settings
 
 INPUTS = ("command", "trace", "traces", "fault_lists", "on")
@@ -39,7 +39,7 @@ class _Format(NamedTuple):
 
 
 FORMATS = {
-    "json": _Format(Kind("a JSON report", b'"format"', (".json",)), Report.to_json),
+    "json": _Format(JSON_REPORT, Report.to_json),
     "html": _Format(Kind("an HTML page", b"<!doctype html>", (".html", ".htm")), _html),
     "sarif": _Format(Kind("a SARIF log", b'"$schema"', (".sarif", ".json")), _sarif),
     "junit": _Format(Kind("a JUnit report", b"<testsuite", (".xml",)), _junit),

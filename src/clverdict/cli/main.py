@@ -64,6 +64,7 @@ def _control(parser: argparse.ArgumentParser) -> None:
         "--all", dest="show_all", action="store_const", const=True, help="report every finding by itself and in full"
     )
     parser.add_argument("--stop-at-first", action="store_const", const=True, help="stop at the program's first error")
+    parser.add_argument("--launches", type=int, metavar="N", help="judge only the first N launches of each kernel")
 
 
 def _on(parser: argparse.ArgumentParser, what: str, many: bool = True, required: bool = False) -> None:
@@ -101,6 +102,12 @@ def parser() -> argparse.ArgumentParser:
     )
     check.add_argument(
         "--app-status", action="store_true", help="exit with the application's status, whatever the verdict"
+    )
+    check.add_argument(
+        "--skip-rest", action="store_const", const=True, help="with --launches: do not run the other launches at all"
+    )
+    check.add_argument(
+        "--exact-pools", action="store_const", const=True, help="check the arrays of PyOpenCL's memory pools one by one"
     )
     record = command("record", "write a command's calls and data to a trace", True)
     for sub in (run, record):

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from clverdict.compiler.frontend import HEADERS
 from clverdict.debugging import Mistake
+from clverdict.findings.lines import source_lines
 from clverdict.reference.inside.view import View
-from clverdict.reference.launch.places import LINE_BREAK, source_text
+from clverdict.reference.launch.places import source_text
 
 Origins = Callable[[str, int], tuple[str, int] | None]
 """From a source and a line of it, the user's own file and line, where they can be found."""
@@ -15,7 +16,7 @@ Origins = Callable[[str, int], tuple[str, int] | None]
 
 def lines_of(view: View, file: str) -> list[str]:
     text = source_text(view.request.executable, view.request.signature.name, file)
-    return LINE_BREAK.split(text.removesuffix("\n").removesuffix("\r")) if text else []
+    return source_lines(text.removesuffix("\n").removesuffix("\r")) if text else []
 
 
 def shown(file: str) -> str:

@@ -42,9 +42,17 @@ class Ending(NamedTuple):
 class Session:
     """A folder that only the user can enter, through which the shims find us."""
 
-    def __init__(self, serve: Serve, libraries: Sequence[str] | None, mark: str = "", as_gpu: bool = False) -> None:
+    def __init__(
+        self,
+        serve: Serve,
+        libraries: Sequence[str] | None,
+        mark: str = "",
+        as_gpu: bool = False,
+        variables: dict[str, str] | None = None,
+    ) -> None:
         """With no `libraries`, the shim sends its calls to us instead of a driver. `binaries` explains `mark`."""
         self._serve, self._libraries, self._mark, self._as_gpu = serve, libraries, mark, as_gpu
+        self._variables = variables or {}
         self._folder = tempfile.TemporaryDirectory(prefix="clverdict-", ignore_cleanup_errors=True)
         self.folder = Path(self._folder.name)
         self._pids: dict[threading.Thread, int] = {}
@@ -71,7 +79,7 @@ class Session:
             variables["SYCL_DEVICE_ALLOWLIST"] = "BackendName:opencl"
         if self._as_gpu:
             variables["CLVERDICT_AS_GPU"] = "1"
-        return variables
+        return variables | self._variables
 
     def start(
         self,

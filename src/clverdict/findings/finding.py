@@ -51,8 +51,8 @@ class CallName(Struct, frozen=True):
 class Caller(Struct, frozen=True):
     """What a stack of the host has done."""
 
-    did: Literal["call", "access", "creation", "first launch"]
-    """A kernel's first launch stands in for one whose own stack is not known."""
+    did: Literal["call", "access", "creation", "launch", "first launch"]
+    """A kernel's first launch stands in for a launch whose own stack is not known."""
     command: int = 0
     memory: str = ""
     """What a creation has made."""

@@ -36,6 +36,7 @@ class Stretch(NamedTuple):
 
 @lru_cache(maxsize=32)
 def stretches(source: str) -> list[Stretch]:
+    """Those of a source. `#if` is not followed."""
     lines, file, found = source_lines(source), "", list[Stretch]()
     for number, line in enumerate(lines, 1):
         if directive := _DIRECTIVE.match(line):

@@ -114,7 +114,13 @@ class Bench:
         settings, pending, seconds = self._settings, list(self._drivers), 0.0
         trusted = own_trace or bool(pending)
         court = Court(
-            settings.timeout, settings.budget, self._progress, trusted, lock_step=settings.lock_step, explains=True
+            settings.timeout,
+            settings.budget,
+            self._progress,
+            trusted,
+            lock_step=settings.lock_step,
+            explains=True,
+            launches=settings.launches,
         )
         if settings.budget is not None and len(pending) > 1:
             for driver, ruling in court.where_drivers_disagree(stream, list(pending)):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from clverdict import pools
 from clverdict.api import calls as c
 from clverdict.api.parameters import Record
 from clverdict.api.records import Device, Includes, Reply
@@ -69,14 +70,22 @@ class Checker:
     """The reference, for every process that connects to its session."""
 
     def __init__(self, settings: Settings, timeline: bool = False, herald: Herald | None = None) -> None:
-        self._limits = Limits(settings.timeout, lock_step=settings.lock_step, explains=True)
+        self._limits = Limits(
+            settings.timeout,
+            lock_step=settings.lock_step,
+            explains=True,
+            launches=settings.launches,
+            skips_rest=settings.skip_rest,
+        )
         self.like = _likeness(settings)
         self.servers: dict[int, Server] = {}
         self.logs: dict[int, Log] = {}
         self._timeline, self._herald = timeline, herald
         self.loaders: dict[int, Loader] = {}
         self._store = Store()
-        self.session = Session(self.serve, None, self._store.mark)
+        self.session = Session(
+            self.serve, None, self._store.mark, variables=pools.variables() if settings.exact_pools else {}
+        )
 
     def serve(self, index: int, connection: Connection) -> None:
         collector = IncludeCollector(preprocessor())
@@ -161,6 +170,7 @@ def check(
     idle = idleness(coverage, sum(server.calls for server in servers), missing_type)
     report = summary(findings, coverage, wanted, idle)
     report.drivers, report.app_status = [Row("", (checker.like or Likeness()).label, report.verdict)], status
+    report.command = list(command)
     for index, server in sorted(checker.servers.items()) if timeline else ():
         report.timelines.append(checker.logs[index].timeline(f"process {index}", map(worded, list(server.p.findings))))
     return report

@@ -118,12 +118,18 @@ class Court:
         rigour: Rigour = Rigour.PATIENT,
         lock_step: int = 0,
         explains: bool = False,
+        launches: int | None = None,
     ) -> None:
         """A trace that is not `trusted` goes to no driver but one that the caller names."""
         self._trusted, self._rigour = trusted, rigour
         self.timeout, self._progress = timeout, progress
         self.limits = Limits(
-            timeout, None if budget is None else monotonic() + budget, lock_step, explains=explains and budget is None
+            timeout,
+            None if budget is None else monotonic() + budget,
+            lock_step,
+            explains=explains and budget is None,
+            launches=launches,
+            skips_rest=True,
         )
 
     @contextmanager

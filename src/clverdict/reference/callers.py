@@ -14,6 +14,7 @@ from clverdict.system.common import Line
 from clverdict.system.host_lines import lines_before
 
 MOST_FRAMES = 6
+LAUNCHING = ("clEnqueueNDRangeKernel", "clEnqueueTask")
 LIBRARY_CODE = re.compile(r"[/\\](?:site|dist)-packages[/\\]|[/\\]lib[/\\]python3|\\Lib\\|^<")
 LIBRARY_MODULE = re.compile(
     r"^(?:/usr)?/lib(?:32|64)?/|[/\\](?:libOpenCL|libc\.so|shim\d\d\.so|OpenCL\.dll|(?i:system32|syswow64)\\)"
@@ -51,10 +52,12 @@ def _sites(
     if isinstance(facts := finding.facts, HostAccess) and facts.code.module:
         yield Caller("access"), records.Site(0, [(facts.code.module, facts.code.offset)], [])
     if finding.command is not None and (finding.kernel or not finding.ends or finding.severity == "error"):
-        yield from ((Caller("call", number), sites.get(number)) for number in (finding.command, *finding.related))
-        if finding.command not in sites and (first := first_launches.get(finding.kernel or "")):
+        is_launch = bool(finding.kernel and finding.call and finding.call.function in LAUNCHING)
+        yield Caller("launch" if is_launch else "call", finding.command), sites.get(finding.command)
+        yield from ((Caller("call", number), sites.get(number)) for number in finding.related)
+        if not (is_launch and finding.command in sites) and (first := first_launches.get(finding.kernel or "")):
             yield Caller("first launch", first), sites.get(first)
-    if (subject := subject_of(facts)).creation and subject.creation != finding.command:
+    if (subject := subject_of(facts)).creation and subject.creation not in (finding.command, *finding.related):
         yield Caller("creation", subject.creation, subject.owner), sites.get(subject.creation)
 
 

@@ -15,7 +15,7 @@ from clverdict.compiler.program import Executable
 from clverdict.findings import RULES, Finding, Findings, Outcome
 from clverdict.findings.facts import gaps
 from clverdict.findings.facts.language import SpinWait
-from clverdict.reference.blame import name_of
+from clverdict.reference.blame import blame, name_of
 from clverdict.reference.box import Box
 from clverdict.reference.fine_grained import pages_of
 from clverdict.reference.hazards import Hazards
@@ -23,6 +23,7 @@ from clverdict.reference.inside.explainer import Explainer
 from clverdict.reference.launch import arguments, faults, sharing, strays
 from clverdict.reference.launch.launcher import CHECKED, MAX_REQUESTS, Execution, Launcher, Manner
 from clverdict.reference.launch.printing import Printout
+from clverdict.reference.launch.quota import Quota
 from clverdict.reference.launch.request import Request
 from clverdict.reference.launch.watchdog import Limits
 from clverdict.reference.objects import Svm
@@ -65,6 +66,8 @@ class Executor:
         """The pages of each that commands have written, and that have not been held against the host's."""
         self.printed: list[tuple[Command, Printout]] = []
         self.launches = self.left_out = 0
+        """Those that are left out are not judged. They may have run unchecked."""
+        self._quota = None if limits.launches is None else Quota(limits.launches)
         self.kernels: dict[str, int] = {}
         """With the first launch of each."""
         self._is_blind = False
@@ -125,7 +128,7 @@ class Executor:
         """Gives up on all that the launch could have written."""
         self.left_out, self._is_blind = self.left_out + 1, True
         if why:
-            name = None if isinstance(why, gaps.OverBudget) else request.signature.name
+            name = None if isinstance(why, gaps.OverBudget | gaps.BeyondQuota) else request.signature.name
             self._findings.add(Finding(why, call=name_of(command.call), kernel=name), (name, why))
         writable = {mem.storage for mem in request.holds if not mem.flags & MemFlag.READ_ONLY}
         for storage in writable | set(request.storages) - {mem.storage for mem in request.holds}:
@@ -138,11 +141,18 @@ class Executor:
         why: gaps.Gap | None = self._stuck.get((request.executable, request.signature.name)) if self._stuck else None
         if deadline and monotonic() > deadline:
             why = gaps.OverBudget()
+        quota = self._quota if self._quota and not self._quota.admits(request) else None
+        if quota and self._limits.skips_rest:
+            why = why or gaps.BeyondQuota(quota.launches, is_skipped=True)
         try:
             if not why and (
                 manner := self._observer.manner_of(command, request, values) if self._observer else CHECKED
             ):
                 measure = self._schedule.concurrent or bool(self._objects.mapped) or self.hazards.wants_footprints
+                if quota and not measure and (execution := quota.run_unchecked(self.launcher, request, values)):
+                    self.left_out += 1
+                    blame(self._findings, gaps.BeyondQuota(quota.launches, is_skipped=False), command.call)
+                    return execution
                 return self.launcher.run(request, values, manner, measure)
         except Unsupported as unsupported:
             why = gaps.Lacking(str(unsupported))
@@ -208,7 +218,7 @@ class Executor:
 
     def run_again(self, request: Request, values: bytes) -> Execution | None:
         """Runs a launch that has run before, while nothing is concurrent or mapped. None if `launch` must do it."""
-        if not request.has_run or self._stuck or self.left_out:
+        if not request.has_run or self._stuck or self.left_out or self._quota:
             return None
         try:
             return self.launcher.run(request, values)

@@ -46,7 +46,7 @@ def read_suppressions(path: Path) -> list[Suppression]:
 
 def _comments(finding: WordedFinding) -> list[str]:
     """What follows `ignore` in each comment on the finding's lines."""
-    own = (place for place in finding.places if place.role == "end" or (place.role == "caller" and not place.host))
+    own = (place for place in finding.places if place.role in ("end", "launch") or not place.host)
     return [found[1].strip() for place in own if (found := COMMENT.search(place.text))]
 
 

@@ -105,7 +105,7 @@ def _sources(finding: WordedFinding) -> Iterator[str]:
         stretches.setdefault((place.own.file, place.own.line - place.line), []).append(place)
     for (file, shift), marked in stretches.items():
         yield from _stretch(finding, lines, marked, file, shift)
-    hosts = [one for one in finding.places if one.host and one.role == "end" and one.text]
+    hosts = [one for one in finding.places if one.host and one.role in ("end", "launch") and one.text]
     for place in [one for one in places if one not in own] + hosts:
         name = f"{shown_path(place.file) or 'source'}:{place.line}" + f" ({place.label})" * (
             place.host or not place.text
@@ -225,8 +225,8 @@ def _header(report: Report) -> Iterator[str]:
             yield f"<li>{link} {_prose(one.message)}</li>"
         yield "</ol>"
     yield from (f"<p>{_text(row.driver)}: {_prose(row.explanation)}</p>" for row in report.drivers if row.explanation)
-    if report.trace and verdict.endswith("fault"):
-        yield f"<p>Next: <code>clverdict reduce {_text(quoted(report.trace))} -o report</code></p>"
+    if report.trace and report.next_step:
+        yield f"<p>Next: <code>{_text(' '.join(map(quoted, report.next_step)))}</code></p>"
     yield "</header>"
 
 

@@ -20,7 +20,7 @@ def _at(place: Place, previous: Place | None = None) -> str:
 
 
 def _some(names: Sequence[str], most: int | None) -> list[str]:
-    return [*names[:most], "..."] if most is not None and len(names) > most else list(names)
+    return [*names[:most], "..."] if most is not None and len(names) > most + 1 else list(names)
 
 
 def call_path(trail: Sequence[Place], most: int | None = None) -> str:
@@ -44,11 +44,14 @@ def _elsewhere(finding: WordedFinding) -> str:
 
 
 def _notes(finding: WordedFinding, unquoted: Sequence[Sequence[Place]], most: int | None) -> Iterator[tuple[str, str]]:
-    stacks = [f"{trail[0].label} at {call_path(trail, most)}" for trail in unquoted if trail[0].role == "end"]
+    def stacks(role: str) -> list[str]:
+        return [f"{trail[0].label} at {call_path(trail, most)}" for trail in unquoted if trail[0].role == role]
+
     yield "cause", f"it may follow from the {finding.cause}" if finding.cause else ""
     yield "also", _elsewhere(finding)
     yield "effect", f"{finding.effect}: {finding.evidence}" if finding.effect else ""
-    yield "launch" if finding.kernel else "host", "; ".join(map(str, filter(None, (finding.launch, *stacks))))
+    yield "launch", "; ".join(map(str, filter(None, (finding.launch, *stacks("launch")))))
+    yield "host", "; ".join(stacks("end"))
     for trail in (trail for trail in unquoted if trail[0].role == "creation"):
         yield "memory", f"{trail[0].label.removesuffix(' here')} at {call_path(trail, most)}"
     yield "driver", finding.driver or ""

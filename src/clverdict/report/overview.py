@@ -11,7 +11,7 @@ MOST_NAMED = 3
 
 def _brief(cause: WordedFinding, copies: list[WordedFinding]) -> str:
     """`copies` are those of the cause in one kernel."""
-    where = next((f" at {place.short}" for place in copies[0].places if place.role == "end"), "")
+    where = next((f" at {place.short}" for place in copies[0].places if place.role in ("end", "launch")), "")
     remarks = [f"{count:,} times"] if (count := sum(one.count for one in copies)) > 1 else []
     remarks += [cause.effect] if cause.effect else []
     return cause.rule + where + (f" ({', '.join(remarks)})" if remarks else "")

@@ -11,10 +11,13 @@ from msgspec.structs import replace
 from clverdict.findings import RULES, Coverage, Outcome, Severity, Verdict, outcomes
 from clverdict.findings.kinship import Kinship
 from clverdict.findings.rules.rule import Blame
+from clverdict.outputs import Kind
 
 CALLED_FROM = "called from here"
 CHANGES, NO_EFFECT = "changes the result", "no effect seen"
+Role = Literal["end", "caller", "remedy", "launch", "creation"]
 NOT_IN_JSON = ("source", "comparison", "kinship")
+JSON_REPORT = Kind("a JSON report", b'"format"', (".json",))
 
 
 class Origin(Struct, frozen=True):
@@ -35,7 +38,7 @@ class Place(Struct):
     column: int = 0
     text: str = ""
     host: bool = False
-    role: Literal["end", "caller", "remedy", "creation"] = "end"
+    role: Role = "end"
     """An end is what the finding is about. Each place is followed by its callers."""
     origin: Origin | None = None
     values: dict[str, str] = field(default_factory=dict)
@@ -180,7 +183,7 @@ class WordedFinding(Struct, kw_only=True):
     @property
     def where(self) -> str:
         """In a few words, which may be none."""
-        place = [f"at {self.places[0].short}"] if self.places and self.places[0].role == "end" else []
+        place = [f"at {one.short}" for one in self.places[:1] if one.role in ("end", "launch")]
         return " ".join([*([f"in {self.kernel}"] if self.kernel else []), *place])
 
     @property
@@ -249,6 +252,8 @@ class Report(Struct):
     app_status: int | None = None
     trace: str | None = None
     """Where the recording was kept."""
+    command: list[str] = field(default_factory=list)
+    """That `check` has run. It is never in the JSON."""
     bundle: str | None = None
     triggers: list[str] = field(default_factory=list)
     workarounds: list[str] = field(default_factory=list)
@@ -268,12 +273,23 @@ class Report(Struct):
     def verdict(self) -> Verdict:
         return verdict_of(self.findings)
 
+    @property
+    def next_step(self) -> list[str]:
+        """The words of the command that a fault calls for, if there is one."""
+        errors = [one for one in self.findings if one.severity == "error" and one.rule != "app-failed"]
+        in_kernel = any(one.blame == "program" and one.kernel and one.line for one in errors)
+        if self.verdict == "program-fault" and in_kernel and (self.trace or self.command):
+            return ["clverdict", "debug", *([self.trace] if self.trace else ["--", *self.command])]
+        if self.trace and self.verdict.endswith("fault") and any(one.rule != "build-error" for one in errors):
+            return ["clverdict", "reduce", self.trace, "-o", "report"]
+        return []
+
     def to_json(self) -> bytes:
         import json  # unlike msgspec, it lets a path that is not UTF-8 pass
 
         findings = [finding.as_json() for finding in self.findings]
         extras = {name: value for name, value in msgspec.structs.asdict(self).items() if value not in (None, [])}
-        extras.pop("timelines", None)
+        extras = {name: value for name, value in extras.items() if name not in ("timelines", "command")}
         whole = {"format": 1, "verdict": self.verdict} | extras | {"findings": findings}
         plain = msgspec.to_builtins(whole)
         if self.coverage:

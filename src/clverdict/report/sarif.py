@@ -79,7 +79,9 @@ class _Run:
         # Code scanning refuses a result without a location, so one about the whole run points at the root.
         first, *related = [one for _, one in found] or [{"physicalLocation": {"artifactLocation": self._file(".")}}]
         facts = {name: getattr(finding, name) for name in ("blame", "kernel", "line", "command", "call", "driver")}
-        lines = [place.text.strip() for place in places if place.role == "end" or not place.host] or [finding.title]
+        lines = [place.text.strip() for place in places if place.role in ("end", "launch") or not place.host] or [
+            finding.title
+        ]
         driver = [f"Driver: {finding.driver}"] if finding.driver else []
         effect = [f"Effect: {finding.effect}: {finding.evidence}"] if finding.effect else []
         return {

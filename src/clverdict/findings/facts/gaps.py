@@ -97,6 +97,13 @@ class OverBudget(Gap, frozen=True):
     pass
 
 
+class BeyondQuota(Gap, frozen=True):
+    """A launch after the first so many of its kernel."""
+
+    launches: int
+    is_skipped: bool
+
+
 class Interrupted(Gap, frozen=True):
     pass
 

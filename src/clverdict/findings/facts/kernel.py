@@ -12,6 +12,13 @@ Fence = Literal["local", "global", "image"]
 Kind = Literal["read", "write", "atomic", "access"]
 
 
+class Member(Struct, frozen=True):
+    name: str
+    type: str
+    offset: int
+    size: int
+
+
 class Memory(Struct, frozen=True):
     """An allocation, as the kernel sees it."""
 
@@ -24,6 +31,9 @@ class Memory(Struct, frozen=True):
     """The size of what an index counts; 0 if that is not known."""
     pitches: tuple[int, int, int] | None = None
     """Of an image: the bytes in a pixel, a row and a slice."""
+    type: str = ""
+    members: tuple[Member, ...] = ()
+    """These two are of the element of a pointer argument, where that is known."""
 
 
 class Access(Facts, frozen=True):
@@ -43,6 +53,10 @@ class MemoryAccess(Access, frozen=True):
 
 class OutOfBounds(MemoryAccess, frozen=True):
     RULE = "out-of-bounds"
+    size_on_host: int = 0
+    """The buffer looks sized for elements of so many bytes, which is what the type takes without its padding."""
+    items: int = 0
+    """In the launch."""
 
 
 class NullArgument(MemoryAccess, frozen=True):

@@ -12,7 +12,7 @@ from clverdict.findings import Finding, Trail
 from clverdict.findings.facts import kernel as k
 from clverdict.findings.facts.language import DifferentIterations, UnwrittenStored
 from clverdict.reference.blame import name_of
-from clverdict.reference.launch import breaches, family, language, pipes
+from clverdict.reference.launch import breaches, elements, family, language, pipes
 from clverdict.reference.launch.code import Sites
 from clverdict.reference.launch.handover import Unfenced, unfenced
 from clverdict.reference.launch.places import finding_at, trail_of
@@ -47,7 +47,9 @@ class _Reading(Reading):
         return self.finding(k.NoSuchItem(self.site.name, self.fault.value, self.fault.limit))
 
     def out_of_bounds(self) -> Finding:
-        return self.finding(k.OutOfBounds(*self.access()))
+        kind, items = self.pointee, prod(self.request.size)
+        on_host = elements.size_on_host(kind, self.entry.size, items) if kind and self.fault.offset >= 0 else 0
+        return self.finding(k.OutOfBounds(*self.access(), on_host, items))
 
     def invalid_pointer(self) -> Finding:
         address, addresses, profile = self.fault.offset % (1 << 64), self.objects.addresses, self.request.profile

@@ -1,16 +1,14 @@
 """From a site in compiled code to places in the source."""
 
-import re
 from functools import lru_cache
 
 from clverdict import findings
 from clverdict.api import paths
 from clverdict.compiler.frontend import HEADERS
-from clverdict.compiler.plan import Site
+from clverdict.compiler.plan import Frame, Site
 from clverdict.compiler.program import Executable
 from clverdict.findings import Facts, Finding, Severity, Trail
-
-LINE_BREAK = re.compile(r"\r\n|\n|\r")
+from clverdict.findings.lines import source_lines, stretches
 
 
 @lru_cache(maxsize=32)
@@ -23,12 +21,22 @@ def source_text(executable: Executable, kernel: str, file: str = "") -> str:
 @lru_cache(maxsize=32)
 def _lines(executable: Executable, kernel: str, file: str) -> list[str]:
     """Kept, since a warning is found anew in each launch."""
-    return LINE_BREAK.split(source_text(executable, kernel, file))
+    return source_lines(source_text(executable, kernel, file))
+
+
+def _as_passed(frame: Frame, source: str) -> Frame:
+    """The compiler obeys `#line` only in a source that asks for `__LINE__`. This undoes that."""
+    file, line, column = frame
+    for stretch in stretches(source) if "__LINE__" in source else ():
+        is_same = paths.same_file(file).endswith(paths.same_file(stretch.file)) if stretch.file else not file
+        if is_same and line - stretch.shift in stretch.lines:
+            return "", line - stretch.shift, column
+    return frame
 
 
 def trail_of(executable: Executable, kernel: str, site: Site) -> Trail:
-    found = []
-    for depth, (file, line, column) in enumerate(frame for frame in site.stack if frame[1]):
+    found, source = [], source_text(executable, kernel)
+    for depth, (file, line, column) in enumerate(_as_passed(frame, source) for frame in site.stack if frame[1]):
         lines = (
             _lines(executable, kernel, file)
             if file or len(executable.units) == 1 or depth == len(site.stack) - 1

@@ -2,11 +2,15 @@
 
 from math import prod
 
+from msgspec.structs import replace
+
 from clverdict.compiler.ir.guesses import GUESS
+from clverdict.compiler.ir.variables import CType
 from clverdict.compiler.plan import Site
 from clverdict.compiler.runtime.layout import Fault
 from clverdict.findings import Facts, Finding, Severity, Trail
 from clverdict.findings.facts import kernel as k
+from clverdict.reference.launch import elements
 from clverdict.reference.launch.code import Sites
 from clverdict.reference.launch.places import finding_at, trail_of
 from clverdict.reference.launch.prepared import Prepared
@@ -35,9 +39,18 @@ class Reading:
     def other(self) -> Site:
         return self.prepared.plan.sites[self.fault.other_site]
 
+    @property
+    def pointee(self) -> CType | None:
+        memory, request = self.entry.memory, self.request
+        is_argument = memory.kind == "argument"
+        return elements.pointee(request.executable, request.signature.name, memory.argument) if is_argument else None
+
     def access(self) -> tuple[k.Item, k.Kind, k.Memory, int, int]:
         """The fields of a `MemoryAccess`."""
-        return self.who, self.kind, self.entry.described, self.fault.offset, self.fault.size
+        memory = self.entry.described
+        if kind := self.pointee:
+            memory = replace(memory, element=kind.size, type=kind.name, members=elements.members_of(kind))
+        return self.who, self.kind, memory, self.fault.offset, self.fault.size
 
     def item(self, group: int, item: int) -> k.Item:
         return None if item >= prod(self.request.local) else self.request.work_item(group, item)

@@ -30,6 +30,10 @@ class Limits:
     """So many neighbouring work-items may be taken to run in step."""
     explains: bool = False
     """A launch with a new finding runs again, for that finding's values and its effect."""
+    launches: int | None = None
+    """Only so many launches of each kernel are checked."""
+    skips_rest: bool = False
+    """The others do not run at all."""
 
 
 class Running(Struct):

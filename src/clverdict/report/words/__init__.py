@@ -6,16 +6,18 @@ from importlib import import_module
 from clverdict.findings import Finding, Trail
 from clverdict.findings.finding import Caller, Known
 from clverdict.findings.kinship import kinship_of, subject_of
-from clverdict.report.results import CALLED_FROM, CHANGES, NO_EFFECT, Place, WordedFinding
+from clverdict.report.results import CALLED_FROM, CHANGES, NO_EFFECT, Place, Role, WordedFinding
 from clverdict.report.words import scene
 from clverdict.report.words.words import words
 
-DEEDS = {
-    "call": "command {0.command}",
-    "access": "the access",
-    "creation": "{0.memory} is created here",
-    "first launch": "the kernel's first launch",
+DEEDS: dict[str, tuple[Role, str]] = {
+    "call": ("end", "command {0.command}"),
+    "access": ("end", "the access"),
+    "creation": ("creation", "{0.memory} is created here"),
+    "launch": ("launch", "command {0.command}"),
+    "first launch": ("launch", "the kernel's first launch"),
 }
+"""The role and the label of each kind of host stack."""
 
 
 def _trail(label: str, trail: Trail) -> list[Place]:
@@ -43,8 +45,9 @@ def _in_kernel(finding: Finding, labels: Sequence[str]) -> Iterator[Place]:
 
 
 def _on_host(caller: Caller, trail: Trail) -> list[Place]:
-    places = _trail(DEEDS[caller.did].format(caller), trail)
-    places[0].role = "creation" if caller.did == "creation" else "end"
+    role, label = DEEDS[caller.did]
+    places = _trail(label.format(caller), trail)
+    places[0].role = role
     return places
 
 

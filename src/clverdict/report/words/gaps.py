@@ -120,6 +120,13 @@ def _over_budget(facts: g.OverBudget, finding: Finding) -> Words:
 
 
 @words.register
+def _beyond_quota(facts: g.BeyondQuota, _: Finding) -> Words:
+    first = "the first launch" if facts.launches == 1 else f"the first {facts.launches:,} launches"
+    fate = "was left out" if facts.is_skipped else "ran unchecked"
+    return Words(f"a launch {fate}, since --launches asks only for {first} of each kernel")
+
+
+@words.register
 def _shortage(facts: g.Shortage, finding: Finding) -> Words:
     return Words(f"{command(finding.call)} returns {status_name(facts.status)}, so earlier commands may not have run")
 

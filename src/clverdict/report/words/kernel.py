@@ -16,6 +16,7 @@ UNFENCED = {
     "acquire": ("no fence follows this atomic", "after the atomic that finds the data ready"),
 }
 """The label of an atomic that lacks a fence, and where that belongs."""
+MOST_MEMBERS = 8
 INTEGER_CHANNELS = {"SIGNED": "i", "UNSIGNED": "ui"}
 
 
@@ -41,9 +42,28 @@ def element(access: k.MemoryAccess) -> str:
         return f"pixel ({offset % row // pixel}, {offset % layer // row}) of {name(memory)}"
     if memory.size == step and 0 <= offset < step and not memory.owner:
         return name(memory)
+    within = (one for one in memory.members if one.offset <= offset % step <= one.offset + one.size - access.size)
+    if (member := next(within, None)) and member.name:
+        return f"`{memory.variable}[{offset // step}].{member.name}`"
     if not memory.variable or offset % step or not (memory.element or access.size):
         return f"byte {offset:,} of {name(memory)}"
     return f"`{memory.variable}[{offset // step}]`"
+
+
+def _layout_words(facts: k.OutOfBounds, found: Words) -> Words:
+    memory, on_host = facts.memory, facts.size_on_host
+    inside = ", ".join(f"{one.type} {one.name} at byte {one.offset}" for one in memory.members[:MOST_MEMBERS])
+    found.details = [
+        f"`{memory.type}` takes {memory.element} bytes in a kernel" + f": {inside}" * bool(inside),
+        f"the buffer fits {memory.size // on_host:,} of {on_host} bytes, which is that type without its padding",
+    ]
+    found.fix = (
+        "Lay the host's elements out as the kernel does: use the cl_ vector types, or NumPy's of pyopencl.cltypes."
+    )
+    if not memory.members:
+        found.fix = "A 3-vector takes the room of four. Pad the host's elements, or use vload3 and vstore3."
+    found.spec = in_c("Alignment of Types")
+    return found
 
 
 @words.register
@@ -56,7 +76,15 @@ def _out_of_bounds(facts: k.OutOfBounds, _: Finding) -> Words:
     extent = f"{memory.size:,} bytes"
     if step > 1 and not memory.size % step:
         extent = f"{memory.size // step:,} elements ({extent})"
-    return Words(f"{does(facts)} {place}, but {whole} has {extent}")
+    if facts.size_on_host:
+        return _layout_words(facts, Words(f"{does(facts)} {place}, but {whole} has {memory.size:,} bytes"))
+    counts_elements = memory.owner and memory.element > 1 and memory.size == facts.items > 1
+    fix = (
+        f"The buffer has one byte for each work-item. If its size is a count, multiply it by {step}."
+        if counts_elements
+        else ""
+    )
+    return Words(f"{does(facts)} {place}, but {whole} has {extent}", fix=fix)
 
 
 @words.register
