@@ -27,6 +27,11 @@ class Library(NamedTuple):
     """Variables of the environment that it is loaded with."""
 
 
+def variables_for(library: Library) -> dict[str, str]:
+    """What a process needs in its environment to use it. Rusticl lists no device unless asked to."""
+    return {"RUSTICL_ENABLE": os.environ.get("RUSTICL_ENABLE", "llvmpipe"), "LP_CL": "1", **dict(library.switches)}
+
+
 def run_worker(
     library: Library,
     device: int | None,
@@ -53,10 +58,7 @@ def run_worker(
         scratch = session.folder / "files"
         scratch.mkdir()
         command = [str(worker_path(library.bits)), *([] if device is None else [str(device)])]
-        # Rusticl lists no device unless asked to.
-        variables = {"RUSTICL_ENABLE": os.environ.get("RUSTICL_ENABLE", "llvmpipe"), "LP_CL": "1"}
-        variables.update(library.switches)
-        worker = session.start(command, variables, stdin=subprocess.PIPE, stderr=errors, cwd=scratch)
+        worker = session.start(command, variables_for(library), stdin=subprocess.PIPE, stderr=errors, cwd=scratch)
 
         def write() -> None:
             assert worker.stdin

@@ -27,7 +27,7 @@ from clverdict.probing.campaign import MOST_BATCHES, Campaign, Course, Station
 from clverdict.probing.causes import Fault
 from clverdict.probing.families import FAMILIES, Family
 from clverdict.reducing.case import as_stream
-from clverdict.reducing.search import workers
+from clverdict.reducing.crew import workers
 from clverdict.reference.launch.watchdog import Limits
 from clverdict.reference.profile import NAME, Profile, own_device
 from clverdict.report import probes

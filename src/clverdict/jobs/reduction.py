@@ -7,29 +7,21 @@ from time import monotonic
 from clverdict import outputs
 from clverdict.drivers import discovery
 from clverdict.drivers.discovery import Driver
-from clverdict.drivers.replay import Replay
 from clverdict.errors import UserError
 from clverdict.findings import Coverage, Finding
-from clverdict.jobs import REFERENCE, Progress, silent
+from clverdict.jobs import REFERENCE, Progress, listing, silent
+from clverdict.jobs.first_fault import first_fault, ruling_up_to_a_fault
 from clverdict.jobs.summary import idleness
 from clverdict.judging.trial import Court, Ruling
-from clverdict.reducing.reducer import Reducer, reduce_fault
-from clverdict.reducing.search import workers
+from clverdict.reducing.crew import workers
+from clverdict.reducing.reducer import Wishes, reduce_fault
 from clverdict.report.results import Report, Row
 from clverdict.report.words import worded
 from clverdict.settings import Settings
-from clverdict.trace import Stream, file
+from clverdict.trace import file
 
 DEFAULT_SECONDS = 480.0
 BUNDLE = ("CMakeLists.txt", "report.md", "repro.c", "repro.py", "repro.cltrace")
-
-
-def _ruling(court: Court, stream: Stream, on: str | None) -> tuple[Ruling, Driver | None]:
-    if not on or on == REFERENCE:
-        return court.judge(stream), None
-    driver = discovery.find(on)
-    with court.replayed(stream, driver, Replay(timeout=court.timeout)) as again:
-        return court.judge(again, driver), driver
 
 
 def _guilty(ruling: Ruling, finding: Finding) -> Driver:
@@ -65,38 +57,35 @@ def reduce(
     add_to: Path | None = None,
 ) -> Report:
     """Writes the bundle for the first fault. If there is none, it writes nothing and returns the trace's verdict."""
-    timeout, began, found = (settings or Settings()).timeout, monotonic(), list[Finding]()
-    coverage = Coverage()
+    settings, began = settings or Settings(), monotonic()
+    found, coverage = list[Finding](), Coverage()
     _require_room(folder, trace)
+    named = discovery.find(on) if on and on != REFERENCE else None
     for stream in file.read(trace):
-        ruling, driver = _ruling(Court(timeout, None, progress), stream, on)
+        ruling = ruling_up_to_a_fault(Court(settings.timeout, None, progress), stream, named)
         found += ruling.findings
         coverage += ruling.coverage
-        faults = [one for one in ruling.findings if one.severity == "error" and one.blame != "nobody"]
-        if not faults:
+        if not (first := first_fault(ruling)):
             continue
-        first = min(faults, key=lambda one: one.command or 0)
-        driver = (driver or _guilty(ruling, first)) if first.blame == "driver" else None
+        driver = (named or _guilty(ruling, first)) if first.blame == "driver" else None
         others = discovery.first_devices() if driver else []
+        listing.recognise(ruling, driver, settings)
         with workers() as pool:
-            reducer = Reducer(stream, ruling, first, driver, pool, timeout, progress)
-            dossier = reduce_fault(reducer, folder, seconds - (monotonic() - began), rename, others)
+            wishes = Wishes(seconds - (monotonic() - began), settings.timeout, rename, others, progress=progress)
+            dossier = reduce_fault(stream, ruling, first, driver, pool, folder, wishes)
         if add_to and driver:
-            from clverdict.jobs import listing
-
             verdicts = {row.driver: row.verdict for row in dossier.others} | {driver.label: "driver-fault"}
             runs = [
                 (one.device, verdicts[one.label] != "clean")
                 for one in (driver, *others)
                 if verdicts.get(one.label) in ("clean", "driver-fault")
             ]
-            listing.enter(add_to, dossier.finding, runs, folder / "repro.cltrace", dossier.workarounds or [])
+            listing.enter(add_to, dossier.finding, runs, folder / "repro.cltrace", dossier.workarounds)
+        dossier.finding.details += [
+            f"{one.file} is not proved: {one.failure}." for one in dossier.proofs if one.failure
+        ]
         rows = [Row("", driver.label, "driver-fault", dossier.finding.rule), *dossier.others] if driver else []
         return Report(
-            [dossier.finding],
-            rows,
-            bundle=str(folder),
-            triggers=dossier.triggers or [],
-            workarounds=dossier.workarounds or [],
+            [dossier.finding], rows, bundle=str(folder), triggers=dossier.triggers, workarounds=dossier.workarounds
         )
     return Report([worded(one) for one in (*found, *idleness(coverage, 1))], coverage=coverage)

@@ -1,7 +1,6 @@
 """The work that goes to a worker: run some batches, or shrink one fault. A worker finds its own drivers."""
 
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from time import monotonic
 
@@ -64,20 +63,20 @@ def run_batches(driver: Driver | None, family: Family, seed: int, indices: range
 
 def shrink(driver: Driver, case: bytes, timeout: float) -> tuple[dict[str, bytes], list[str]]:
     """The files of a fault's bundle, and its workarounds. There are no files if the fault does not come back."""
-    from clverdict.reducing.reducer import Reducer, reduce_fault
+    from clverdict.reducing.reducer import Wishes, reduce_fault
 
-    with ThreadPoolExecutor(1) as pool, tempfile.TemporaryDirectory(prefix="clverdict-") as folder:
+    with tempfile.TemporaryDirectory(prefix="clverdict-") as folder:
         Path(folder, "case.cltrace").write_bytes(case)
         stream, bundle = file.read(Path(folder, "case.cltrace"))[0], Path(folder, "bundle")
         ruling = Court(timeout, rigour=Rigour.BOUNDS).judge(stream, driver)
         if not (finding := next((one for one in ruling.findings if one.blame == "driver"), None)):
             return {}, []
         try:
-            reducer = Reducer(stream, ruling, finding, driver, pool, timeout, lambda _: None)
-            dossier = reduce_fault(reducer, bundle, REDUCTION_SECONDS, others=discovery.first_devices())
+            wishes = Wishes(REDUCTION_SECONDS, timeout, others=discovery.first_devices())
+            dossier = reduce_fault(stream, ruling, finding, driver, None, bundle, wishes)
         except UserError:
             return {}, []
-        return {path.name: path.read_bytes() for path in bundle.iterdir()}, dossier.workarounds or []
+        return {path.name: path.read_bytes() for path in bundle.iterdir()}, dossier.workarounds
 
 
 def wake() -> None:

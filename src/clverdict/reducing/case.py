@@ -1,7 +1,7 @@
 """A case: the calls of one thread, with no results. It is what gets shrunk, generated and written out."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import prod
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,9 +10,10 @@ from msgspec.structs import replace as _replace
 
 from clverdict.api import calls as c
 from clverdict.api import formats
+from clverdict.api.constants import MemFlag
 from clverdict.api.effects import effects
 from clverdict.api.parameters import FIRST_DEVICE_ID, Data, Record, parameters
-from clverdict.api.records import HANDLE_DESPITE_ERROR, Device, Includes, Process, Touched
+from clverdict.api.records import HANDLE_DESPITE_ERROR, Deliberate, Device, Includes, Process, Touched
 from clverdict.drivers.binaries.recipes import without_binaries
 from clverdict.drivers.script import Script, image_region
 from clverdict.trace import Stream
@@ -23,6 +24,7 @@ R = TypeVar("R", bound=Record)
 DEVICE = FIRST_DEVICE_ID
 NEUTRAL_ADDRESS = 0x10000040
 """Host memory that is special in no way."""
+FILLER = b"\xa5"
 
 
 def replace(record: R, **changes: Any) -> R:
@@ -59,21 +61,41 @@ def with_ids(record: R, rename: Callable[[int], int]) -> R:
     return replace(record, **changes)
 
 
-def renumbered(case: Case) -> Case:
-    """Numbers the calls from 1, and makes every device the one device."""
-    numbers: dict[int, int] = {}
-    result: Case = []
+def renumbered(case: Case, first: int = 1, outer: Mapping[int, int] | None = None) -> Case:
+    """Numbers the calls anew, and makes every device the one device. `outer` has objects that are made elsewhere."""
+    numbers, result = dict(outer or {}), list[Record]()
     for record in case:
         record = with_ids(record, lambda old: DEVICE if old >= FIRST_DEVICE_ID else numbers.get(old, old))
         if isinstance(record, c.Call):
-            numbers[record.number or -2] = count = len(result) + 1
+            numbers[record.number or -2] = count = first + len(result)
             record = replace(record, number=count)
         result.append(record)
     return result
 
 
-def from_stream(stream: Stream) -> Case:
-    """Callbacks become waits, binaries become their source, and queries go. Included files stay, as records."""
+def is_deliberate(case: Case) -> bool:
+    """Whether it tests a driver's answers to queries, and to calls that are invalid on purpose."""
+    return any(isinstance(record, Deliberate) for record in case[:1])
+
+
+def sources_of(case: Case) -> list[bytes]:
+    return [call.source.content or b"" for _, call in calls_of(case, c.CreateProgramWithSource)]
+
+
+def with_sources(case: Case, rewrite: Callable[[bytes], bytes]) -> Case:
+    return [
+        replace(one, source=Data(rewrite(one.source.content or b"")))
+        if isinstance(one, c.CreateProgramWithSource)
+        else one
+        for one in case
+    ]
+
+
+def from_stream(stream: Stream, failures: Mapping[int, int] | None = None) -> Case:
+    """Callbacks become waits, binaries become their source, and queries go. Included files stay, as records.
+
+    Calls count as successful, but for those that fail on purpose, and the `failures`, which give a status by number.
+    """
     kept: dict[int, list[Record]] = {}
     pending: list[Record] = []
 
@@ -90,10 +112,12 @@ def from_stream(stream: Stream) -> Case:
     case: Case = []
     with tempfile.TemporaryDirectory(prefix="clverdict-") as folder:
         for record in Script(Path(folder)).calls(watched()):
-            if isinstance(record, c.Call) and not isinstance(record, c.Query):
+            if isinstance(record, c.Call) and (record.number or not isinstance(record, c.Query)):
                 case += kept.pop(record.number, [])
                 is_orphan = record.returns == "object" and record.result == HANDLE_DESPITE_ERROR
-                case.append(replace(record, status=record.status if is_orphan else 0, overlapped=False))
+                is_meant = is_orphan or is_deliberate(case)
+                status = (failures or {}).get(record.number, record.status if is_meant else 0)
+                case.append(replace(record, status=status, overlapped=False))
             elif not isinstance(record, c.Call):
                 case.append(record)
     return case
@@ -105,7 +129,7 @@ def as_stream(case: Case, device: Device, word_bits: int) -> list[Record]:
 
 
 def mapped_address(call: c.Call) -> int:
-    """Where the host finds what the call maps."""
+    """Where the host finds what the call maps or allocates."""
     if isinstance(call, c.EnqueueSVMMap):
         return call.address
     return call.result if isinstance(call.result, int) else 0
@@ -165,7 +189,8 @@ def data_size(record: Record, case: Sequence[Record]) -> int | None:
         return None
     does = effects(call)
     if does.region:
-        return prod(does.region) * (pixel_sizes(list(case)).get(does.mem, 1) if call.memory == "image" else 1)
+        pixels = pixel_sizes(list(case)) if call.memory == "image" else {}
+        return prod(does.region) * pixels.get(does.reads, pixels.get(does.writes, 1))
     return does.size
 
 
@@ -173,6 +198,27 @@ def data_fields(record: Record) -> Iterator[tuple[str, Data]]:
     for name, kind in parameters(type(record)).items():
         if kind.kind in ("INITIAL", "SOURCE", "TARGET", "MAPPED"):
             yield name, getattr(record, name)
+
+
+def is_host_memory(case: Case, record: Record, data: Data) -> bool:
+    """Whether the data lies in memory of the application's own, and not in a mapping or an allocation."""
+    if not data.address or isinstance(record, c.EnqueueUnmapMemObject | c.EnqueueSVMUnmap):
+        return False
+    allocations = (
+        range(mapped_address(one), mapped_address(one) + effects(one).size) for _, one in calls_of(case, c.Allocate)
+    )
+    return not any(data.address in one for one in allocations)
+
+
+def initialised(case: Case) -> Case:
+    """Fills each buffer and image that would begin unwritten."""
+    result = list(case)
+    for index, call in calls_of(case, c.Create):
+        host, is_derived = effects(call).host, len(set(effects(call).holds) - {0}) > 1
+        if host and not host.address and not is_derived and (size := data_size(call, case)):
+            flags = effects(call).mem_flags | MemFlag.COPY_HOST_PTR
+            result[index] = replace(call, flags=flags, host=Data(FILLER * size, NEUTRAL_ADDRESS))
+    return result
 
 
 def refitted(case: Case) -> Case:

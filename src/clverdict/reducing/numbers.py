@@ -9,7 +9,17 @@ from clverdict.api.constants import MemFlag
 from clverdict.api.effects import effects
 from clverdict.api.options import split_options
 from clverdict.api.parameters import Data, parameters
-from clverdict.reducing.case import NEUTRAL_ADDRESS, Case, calls_of, changed, data_fields, pattern, refitted, replace
+from clverdict.reducing.case import (
+    NEUTRAL_ADDRESS,
+    Case,
+    calls_of,
+    changed,
+    data_fields,
+    is_host_memory,
+    pattern,
+    refitted,
+    replace,
+)
 from clverdict.reducing.search import chunks
 
 NOT_BY_FIELD = (c.EnqueueNDRangeKernel, c.CreateBuffer, c.CreateProgramWithIL, c.SetProgramSpecializationConstant)
@@ -25,7 +35,6 @@ FIXED = (
     "addressing",
     "filter",
 )
-ADDRESSES = (NEUTRAL_ADDRESS, 0x10000000, 0x10000041, 0x90000040, 0x90000000)
 MOST_CHUNKS = 15
 
 
@@ -164,7 +173,11 @@ def contents(case: Case) -> Iterator[Case]:
 
 
 def host_addresses(case: Case) -> Iterator[Case]:
+    """Makes the bits of an address those of the neutral one: all, then ever fewer at a time."""
     for index, record in enumerate(case):
         for name, data in data_fields(record):
-            if data.address and not isinstance(record, c.EnqueueUnmapMemObject | c.EnqueueSVMUnmap):
-                yield from (changed(case, index, **{name: Data(data.content, address)}) for address in ADDRESSES)
+            if is_host_memory(case, record, data):
+                for bits in chunks(64):
+                    mask = (1 << bits.stop) - (1 << bits.start)
+                    if address := data.address & ~mask | NEUTRAL_ADDRESS & mask:
+                        yield changed(case, index, **{name: Data(data.content, address)})

@@ -1,73 +1,130 @@
-"""From a fault in a trace to its bundle."""
+"""From a fault in a trace to its bundle: cut by knowledge, search, prove, and look for triggers and workarounds."""
 
 import contextlib
-import os
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import monotonic
+from typing import NamedTuple
 
 from clverdict.api import calls as c
-from clverdict.api.effects import effects
-from clverdict.api.parameters import Data, Record
-from clverdict.api.records import Device, Process
+from clverdict.api.constants import Status
+from clverdict.api.parameters import Record
 from clverdict.drivers.discovery import Driver
 from clverdict.drivers.recording import this_machine
 from clverdict.errors import UserError
-from clverdict.findings import Finding
+from clverdict.findings import RULES, Finding
+from clverdict.findings.facts.build import InvalidSource
+from clverdict.findings.facts.driver import WrongError
 from clverdict.judging.answers import Rigour
-from clverdict.judging.audit import Audit
 from clverdict.judging.hearing import Hearing
-from clverdict.judging.reruns import reference_results
 from clverdict.judging.trial import Court, Ruling
 from clverdict.reducing import case as cases
-from clverdict.reducing import commands, modules, numbers, source, syntax, triggers, workarounds
-from clverdict.reducing.bundle import c_source, expectation, python_source, report
+from clverdict.reducing import commands, modules, numbers, source, starts, syntax, triggers, witness, workarounds
+from clverdict.reducing.bundle import expectation, files, report
+from clverdict.reducing.bundle.citation import citations
 from clverdict.reducing.bundle.steps import Program
 from clverdict.reducing.case import Case, calls_of
-from clverdict.reducing.oracle import Answer, Oracle, ends_idle, lacks_its_language, manner_of, zeroed
-from clverdict.reducing.search import Search, size_of
-from clverdict.reference.launch.watchdog import Limits
-from clverdict.reference.profile import Profile, own_device
+from clverdict.reducing.crew import Crew
+from clverdict.reducing.oracle import Oracle, ends_idle, manner_of, warnings_in
+from clverdict.reducing.search import Search, Size
+from clverdict.reference.profile import Profile
 from clverdict.report.results import Row, verdict_of
 from clverdict.report.words import worded
-from clverdict.trace import Stream, file
+from clverdict.trace import Stream
 
 STAGES = (
-    (modules.unused_parts,),
-    (commands.drop_unused, source.unused_names, commands.drop_commands, commands.plainer_commands, numbers.launches),
-    (modules.actions, modules.branches),
+    (modules.unused_parts, commands.drop_unused, source.dead_code, commands.drop_commands, numbers.launches),
+    (commands.plainer_commands, source.tables, source.identities, modules.actions, modules.branches),
     (source.statements, source.kernel_arguments, source.functions, numbers.buffers, commands.drop_objects),
     (
         source.unwrapping,
+        source.late_values,
         source.top_level,
         numbers.fields,
         numbers.host_addresses,
         numbers.flags,
         numbers.options,
-        numbers.contents,
     ),
-    (source.expressions, source.variables, source.literals, modules.values),
+    (source.variables, source.expressions, source.literals, modules.values, numbers.contents),
 )
-HANG_SECONDS = 4.0
+LAST_PASSES = (source.statements, source.unwrapping, source.dead_code, source.kernel_arguments, numbers.launches)
+"""Changes far away may have made these possible."""
+HANG_SECONDS = 2.0
 """While a hang is shrunk, this counts as one. The result is confirmed with the full timeout."""
+REPRODUCER_SECONDS = 10
 TRIES_FOR_RARE_FAULTS = 5
+MOST_PROOFS = 3
+"""Of ever larger cases, until the reproducers of one show the fault."""
 
 
-def _reference_results(oracle: Oracle, case: Case) -> list[int]:
-    stream = cases.as_stream(case, oracle.device, oracle.word_bits)
-    return reference_results(stream, Limits(oracle.timeout))
+@dataclass(frozen=True)
+class Wishes:
+    seconds: float
+    """For the search. Proving and investigating come on top."""
+    timeout: float
+    rename: bool = False
+    others: Sequence[Driver] = ()
+    """The drivers to try the small case on."""
+    investigate: bool = True
+    progress: Callable[[str], None] = lambda _: None
 
 
-def _avoids(oracle: Oracle, changed: Case, original: Case | None) -> bool:
-    if original and _reference_results(oracle, original) != _reference_results(oracle, changed):
-        return False
-    hearing = oracle.on_driver(changed)[1]
-    return not hearing.accusations and not hearing.errors
+class _Exhibit(NamedTuple):
+    """A case, and a run that shows its fault."""
+
+    case: Case
+    records: list[Record]
+    hearing: Hearing
+    finding: Finding
+
+
+def _failures(finding: Finding) -> dict[int, int]:
+    """The status that the faulty call must have, if it must fail."""
+    if isinstance(finding.facts, WrongError):
+        return {finding.command or 0: finding.facts.due}
+    is_unbuilt = isinstance(finding.facts, InvalidSource)
+    return {finding.command or 0: Status.BUILD_PROGRAM_FAILURE.value} if is_unbuilt else {}
+
+
+def _attuned(oracle: Oracle, case: Case, finding: Finding) -> tuple[Oracle, Case] | None:
+    """If the case shows the fault: the oracle that holds all later cases to it, and the case to begin with."""
+    hearing = oracle.on_reference(case)
+    oracle, errors = replace(oracle, warnings=warnings_in(hearing.findings)), hearing.errors
+    if not oracle.driver:
+        alike = [one for one in errors if oracle.is_the_fault(one) and one.kernel == finding.kernel]
+        if not alike or not all(one.command == finding.command or one.rule == oracle.rule for one in errors):
+            return None
+        oracle = replace(
+            oracle, manner=manner_of(alike[0]), beside=frozenset(one.rule for one in errors) - {oracle.rule}
+        )
+        return replace(oracle, must_be_portable=oracle.is_portable(case)), case
+    if errors or any(RULES[one.rule].excuses for one in hearing.findings):
+        return None
+    filled = [cases.initialised(case)] if oracle.rule == "wrong-result" else []
+    for form in [*filled, *[case] * (case not in filled)] * oracle.tries:
+        if (hearing := oracle.on_driver(form)[1]).conviction and oracle.answer_to(hearing) == "fails":
+            manner = None if oracle.rule == "hang" else manner_of(hearing.conviction.finding)
+            oracle = replace(oracle, manner=manner, must_be_portable=oracle.is_portable(form))
+            must_wait = oracle.rule != "wrong-result" and ends_idle(form)
+            return replace(oracle, must_initialise=form in filled, must_wait=must_wait), form
+    return None
+
+
+def _exhibit(oracle: Oracle, case: Case) -> _Exhibit | None:
+    if not oracle.driver:
+        hearing = oracle.on_reference(case)
+        finding = next(filter(oracle.is_the_fault, hearing.findings), None)
+        return _Exhibit(case, oracle.stream(case), hearing, finding) if finding else None
+    for _ in range(oracle.tries if oracle.rule == "hang" else 3 * oracle.tries):
+        records, hearing = oracle.on_driver(case)
+        if hearing.conviction and oracle.answer_to(hearing) == "fails":
+            court = Court(oracle.timeout, rigour=Rigour.BOUNDS)
+            exact = [] if oracle.rule == "hang" else court.judge(records, oracle.driver).findings
+            finding = next((one for one in exact if one.rule == oracle.rule), hearing.conviction.finding)
+            return _Exhibit(case, records, hearing, finding)
+    return None
 
 
 def _row(oracle: Oracle, case: Case) -> Row:
@@ -77,243 +134,147 @@ def _row(oracle: Oracle, case: Case) -> Row:
     return Row("", oracle.driver.label, verdict_of(map(worded, findings)))
 
 
-class Reducer:
+class _Reduction:
     def __init__(
-        self,
-        stream: Stream,
-        ruling: Ruling,
-        finding: Finding,
-        driver: Driver | None,
-        pool: Executor,
-        timeout: float,
-        progress: Callable[[str], None],
+        self, stream: Stream, ruling: Ruling, finding: Finding, driver: Driver | None, crew: Crew, wishes: Wishes
     ) -> None:
-        self._ruling, self._finding, self._pool, self._timeout, self._progress = (
-            ruling,
-            finding,
-            pool,
-            timeout,
-            progress,
-        )
+        self._ruling, self._finding, self._crew, self._wishes = ruling, finding, crew, wishes
         self._playback = playback = ruling.hearing.audit.playback
         profiles = playback.used or playback.platform.objects.profiles
-        self._device = driver.device if driver else next(iter(profiles.values())).device
-        self.original = cases.without(
-            [cases.with_ids(one, lambda old: min(old, cases.DEVICE)) for one in cases.from_stream(stream)],
-            lambda *_: False,
-        )
-        tries = TRIES_FOR_RARE_FAULTS if finding.steady is False else 1
-        patience = max(2.0, 3 * playback.platform.executor.launcher.effort)
-        self.oracle = Oracle(
+        recorded = cases.from_stream(stream, _failures(finding))
+        on_one_device = [cases.with_ids(one, lambda old: min(old, cases.DEVICE)) for one in recorded]
+        self._original = cases.without(on_one_device, lambda *_: False)
+        patience = 3 * playback.platform.executor.launcher.effort
+        self._oracle = Oracle(
             finding.rule,
-            self._device,
+            driver.device if driver else next(iter(profiles.values())).device,
             playback.process.word_bits,
             driver,
-            timeout,
-            tries,
-            patience,
-            kind=type(finding.facts),
-            may_lack_language=lacks_its_language(playback.platform.findings),
+            min(HANG_SECONDS + patience, wishes.timeout) if finding.rule == "hang" else wishes.timeout,
+            TRIES_FOR_RARE_FAULTS if finding.steady is False else 1,
+            max(patience, 2.0),
+            kind=None if driver else type(finding.facts),
         )
-        self.best, self._history = self.original, list[Case]()
+        self._is_minimal = False
 
-    def _test_all(self, candidates: Sequence[Case]) -> list[Answer]:
-        return list(self._pool.map(self.oracle, candidates))
-
-    def _starts(self) -> Iterator[Case]:
-        """Ever larger parts of the recording, the faulty command alone first."""
-        case, fault = self.original, self._ruling.fault
-        position, culprit = next(
-            ((at, call) for at, call in calls_of(case, c.Call) if call.number == self._finding.command),
-            (len(case), None),
-        )
-        last = 1 + max(call.number for _, call in calls_of(case, c.Call))
-        queue = effects(culprit).queue
-        ending: list[Record] = [c.Finish(queue, number=last + 1, status=0)] if queue else []
-        if (
-            fault
-            and fault.finding is self._finding
-            and fault.evidence
-            and not effects(culprit).receives
-            and (read := commands.read_back(case, fault.evidence.question.storage, queue, last))
-        ):
-            ending = [read]
-        prefix = cases.without([*case[: position + 1], *ending], lambda _, one: isinstance(one, c.Release))
-        seeds = {self._finding.command or 0, last, last + 1}
-        if queue:
-            before = Audit(
-                cases.as_stream(
-                    cases.without(case[:position], lambda _, one: isinstance(one, c.Release)),
-                    self._device,
-                    self.oracle.word_bits,
-                ),
-                Limits(self._timeout),
-            )
-            at = next(at for at, call in calls_of(prefix, c.Call) if call.number == self._finding.command)
-            yield commands.sliced(commands.isolated(prefix, at, before.run().platform.objects), seeds)
-        yield from (commands.sliced(prefix, seeds), prefix, [*case[: position + 1], *ending], case)
-
-    def begin(self) -> None:
-        target = Profile(self._device).target
-        if self._finding.rule == "hang":
-            self.oracle = replace(
-                self.oracle, timeout=min(HANG_SECONDS + self.oracle.reference_seconds - 2, self._timeout)
-            )
-        for start in self._starts():
-            for case in (source.resolved(start, target), start):
-                if self.oracle(case) == "fails":
-                    self.best, self._history = case, [case]
-                    if self._finding.steady and self._finding.rule in ("wrong-result", "crash"):
-                        on_zeroes = self._finding.rule == "wrong-result" and self.oracle(zeroed(case)) == "fails"
-                        self.oracle = replace(self.oracle, confirmations=1, confirms_on_zeroes=on_zeroes)
-                    if self.oracle.driver and self._finding.rule != "wrong-result":
-                        self.oracle = replace(self.oracle, must_wait=ends_idle(case))
-                    if self.oracle.driver and self._finding.rule not in ("wrong-result", "hang"):
-                        conviction = self.oracle.on_driver(case)[1].conviction
-                        self.oracle = replace(self.oracle, manner=conviction and manner_of(conviction))
-                    portable = replace(self.oracle, device=own_device(self.oracle.word_bits))
-                    if self.oracle.driver and not portable.on_reference(case).errors:
-                        self.oracle = portable  # so that `clverdict check` passes the reproducer
-                    return
+    def _begin(self) -> Case:
+        target, fault = Profile(self._oracle.device).target, self._ruling.fault
+        fault = fault if fault and fault.finding is self._finding else None
+        attune = self._crew.run_in_all if self._oracle.driver else self._crew.run
+        for warm in (True, False) if self._oracle.driver else (True,):
+            tried: list[Case] = []
+            for part in starts.parts(self._original, self._finding.command, fault, self._oracle):
+                for case in (one for one in starts.plainer_sources(part, target) if one not in tried):
+                    tried.append(case)
+                    if found := attune(_attuned, replace(self._oracle, warm=warm), case, self._finding):
+                        self._oracle, case = found
+                        return case
         raise UserError(
             f"the fault ({self._finding.rule}) does not show when the trace is replayed alone, so it cannot be shrunk"
         )
 
-    def shrink(self, deadline: float) -> None:
-        def show(search: Search) -> None:
-            self.best, (_, calls, tokens, _, data, *_) = search.best, size_of(search.best)
-            self._history += [self.best] * (self.best is not self._history[-1])
-            self._progress(
-                f"shrinking: {calls} calls, {tokens} tokens of source, {data:,} bytes of data ({search.tests} tests)"
+    def shrink(self, deadline: float) -> list[Case]:
+        """Ever smaller cases. An interruption ends the search, and no more is then looked for."""
+
+        def show(size: Size) -> None:
+            self._wishes.progress(
+                f"shrinking: {size.calls} calls, {size.tokens} tokens of source, {size.data:,} bytes of data "
+                f"({self._crew.tests} tests)"
             )
 
-        Search(self.best, self.oracle, self._pool, deadline, show).run(STAGES)
-
-    def polish(self, rename: bool) -> None:
-        def neat(case: Case) -> Case:
-            return [
-                cases.replace(one, source=Data(syntax.formatted(one.source.content or b"")))
-                if isinstance(one, c.CreateProgramWithSource)
-                else one
-                for one in case
-            ]
-
-        self.oracle = replace(self.oracle, timeout=self._timeout, tries=3 * self.oracle.tries - 2)
-        steps_back = (2**power for power in range(len(self._history).bit_length()))
-        for case in (*(self._history[-steps] for steps in steps_back), self._history[0]):
-            named = modules.renamed(source.renamed(case)) if rename else case
-            if self.oracle(final := cases.renumbered(neat(named))) == "fails":
-                self.best = final
-                return
-        if rename:
-            raise UserError("the fault goes away when the identifiers are renamed; reduce it without --rename")
-        self.best = cases.renumbered(self.best)
-
-    def _workarounds(self, culprit: Record | None) -> list[str]:
-        oracle = replace(self.oracle, device=self._device)
-        tried = [(one, one.apply(self.original)) for one in workarounds.candidates(culprit)]
-        tried = [(one, changed) for one, changed in tried if changed != self.original]
-        hopeless = self._test_all([one.apply(self.best) for one, _ in tried])
-        tried = [
-            (one, changed)
-            for (one, changed), answer in zip(tried, hopeless, strict=True)
-            if answer != "fails" or one.apply(self.best) == self.best
-        ]
-        proofs = [
-            self._pool.submit(_avoids, oracle, changed, None if one.same_by_construction else self.original)
-            for one, changed in tried
-        ]
-        return [one.text for (one, _), proof in zip(tried, proofs, strict=True) if proof.result()]
-
-    def _evidence(self) -> tuple[list[Record], Hearing, Finding]:
-        oracle, case = self.oracle, self.best
-        if not oracle.driver:
-            hearing = oracle.on_reference(case)
-            finding = next(one for one in hearing.findings if one.rule == oracle.rule)
-            return cases.as_stream(case, self._device, oracle.word_bits), hearing, finding
-        for _ in range(4 * oracle.tries):
-            records, hearing = oracle.on_driver(case)
-            if conviction := hearing.conviction:
-                court = Court(self._timeout, rigour=Rigour.BOUNDS)
-                exact = [] if oracle.rule == "hang" else court.judge(records, oracle.driver).findings
-                return records, hearing, next((one for one in exact if one.rule == oracle.rule), conviction.finding)
-        raise UserError("the fault no longer shows, so no report was written")
-
-    def _reproduces(self, script: Path) -> bool:
-        assert self.oracle.driver
-        with tempfile.TemporaryDirectory(prefix="clverdict-") as folder, contextlib.suppress(subprocess.TimeoutExpired):
-            Path(folder, "driver.icd").write_text(self.oracle.driver.library.name + "\n")
-            variables = {name: value for name, value in os.environ.items() if name != "OCL_ICD_FILENAMES"} | {
-                "OCL_ICD_VENDORS": f"{folder}/"
-            }
-            command = [sys.executable, "-I", str(script), "--device", str(self.oracle.driver.index_in_library)]
-            return subprocess.run(command, env=variables, capture_output=True, timeout=self._timeout).returncode == 1
-        return False
-
-    def write(self, folder: Path, investigate: bool, others: Sequence[Driver]) -> report.Dossier:
-        """The bundle is whole before the investigation begins, so that stopping that loses nothing."""
-        records, hearing, finding = self._evidence()
-        sources = [
-            (call.source.content or b"").decode(errors="replace")
-            for _, call in calls_of(self.best, c.CreateProgramWithSource)
-        ]
-        dossier = report.Dossier(
-            worded(finding),
-            self._device,
-            this_machine() if self.oracle.driver else self._playback.machine or this_machine(),
-            self.oracle.word_bits,
-            sources,
-            modules.listings(self.best),
-        )
-        elements = expectation.elements_of(self.best, self.oracle.on_reference(self.best).audit.platform.objects)
-        expected = expectation.of(hearing, elements, finding.steady is not False and self._finding.steady is not False)
-        folder.mkdir(parents=True, exist_ok=True)
-        for exact in (False, True):
-            program = Program(self.best, expected, elements, self.oracle.word_bits // 8, exact)
-            Path(folder, "repro.py").write_text(python_source.write(program, dossier.title), encoding="utf-8")
-            Path(folder, "repro.c").write_text(c_source.write(program, dossier.title), encoding="utf-8")
-            if finding.rule != "wrong-result" or self.oracle.word_bits != 64 or self._reproduces(folder / "repro.py"):
-                break
-        Path(folder, "CMakeLists.txt").write_text(c_source.CMAKE)
-        file.write(folder / "repro.cltrace", [list(map(_anonymous, records))])
+        start = self._begin()
+        search = Search(start, self._oracle, self._crew, deadline, show)
         try:
-            if investigate and (guilty := self.oracle.driver):
-                self.oracle = (
-                    replace(self.oracle, timeout=min(HANG_SECONDS * 2, self._timeout))
-                    if finding.rule == "hang"
-                    else self.oracle
-                )
-                self._progress("looking for the trigger")
-                dossier.triggers = triggers.find(self.best, finding.command, self._test_all)
-                self._progress("trying workarounds on the original recording")
-                dossier.workarounds = self._workarounds(
-                    next((call for _, call in calls_of(self.best, c.Call) if call.number == finding.command), None)
-                )
-                self._progress("trying the other drivers")
-                rest = [replace(self.oracle, driver=other) for other in others if other.label != guilty.label]
-                dossier.others = list(self._pool.map(_row, rest, [self.best] * len(rest)))
-        finally:
-            Path(folder, "report.md").write_text(report.write(dossier), encoding="utf-8")
+            if not search.out_of_time:
+                search.consider(self._crew.run(witness.cuts, self._oracle, start))
+            search.run(STAGES, LAST_PASSES)
+            self._is_minimal = not search.out_of_time
+        except KeyboardInterrupt:
+            self._wishes, self._crew = replace(self._wishes, investigate=False), Crew(None)
+        return search.history
+
+    def _exhibits(self, history: list[Case]) -> Iterator[_Exhibit]:
+        """The smallest cases that show the fault in a fresh worker, with the full timeout, as they will be written."""
+        oracle = replace(self._oracle, timeout=self._wishes.timeout, warm=False)
+        oracle = oracle if oracle.driver else replace(oracle, manner=None)  # names and lines change
+        steps_back = (2**power for power in range(len(history).bit_length()))
+        for steps in dict.fromkeys((*steps_back, len(history))):
+            case = modules.renamed(source.renamed(history[-steps])) if self._wishes.rename else history[-steps]
+            for form in (cases.with_sources(case, syntax.formatted), case)[: 2 if steps == len(history) else 1]:
+                if exhibit := _exhibit(oracle, cases.renumbered(form)):
+                    yield exhibit
+                    break
+            self._is_minimal = False
+
+    def _written(self, exhibit: _Exhibit, folder: Path) -> report.Dossier:
+        """The bundle is whole before it is proved, so that stopping that loses nothing."""
+        case, records, hearing, finding = exhibit
+        oracle = replace(self._oracle, timeout=self._wishes.timeout)
+        finding.known = self._finding.known
+        machine = this_machine() if oracle.driver else self._playback.machine or this_machine()
+        dossier = report.Dossier(
+            worded(finding), oracle.device, machine, oracle.word_bits, case, oracle.must_be_portable
+        )
+        dossier.cite(citations(case, finding) if self._is_minimal else [])
+        elements = expectation.elements_of(case, oracle.on_reference(case).audit.platform.objects)
+        is_steady = finding.steady is not False and self._finding.steady is not False
+        seconds = min(REPRODUCER_SECONDS + 10 * hearing.audit.platform.executor.launcher.effort, oracle.timeout)
+        expected = expectation.of(hearing, elements, is_steady, max(round(seconds), 1))
+        plain, exact = (Program(case, expected, elements, oracle.word_bits // 8, one) for one in (False, True))
+        files.write(folder, records, plain, exact, dossier.title)
+        report.save(dossier, folder)
+        self._wishes.progress("proving the reproducers")
+        dossier.proofs = files.prove(folder, plain, exact, dossier.title, oracle)
+        report.save(dossier, folder)
         return dossier
 
+    def bundle(self, history: list[Case], folder: Path) -> report.Dossier:
+        """Of the smallest case whose reproducers are proved; or else of the smallest, which says that they are not."""
+        tried: list[tuple[_Exhibit, report.Dossier]] = []
+        for exhibit in self._exhibits(history):
+            tried.append((exhibit, dossier := self._written(exhibit, folder)))
+            if not any(proof.misses_the_fault for proof in dossier.proofs):
+                return dossier
+            if len(tried) == MOST_PROOFS:
+                break
+        if tried:
+            return self._written(tried[0][0], folder) if len(tried) > 1 else tried[0][1]
+        if self._wishes.rename:
+            raise UserError("the fault goes away when the identifiers are renamed; reduce it without --rename")
+        raise UserError("the fault no longer shows, so no report was written")
 
-def _anonymous(record: Record) -> Record:
-    if isinstance(record, c.GetProgramBuildInfo) and isinstance(record.result, bytes):
-        return cases.replace(record, result=report.private(record.result.decode(errors="replace")).encode())
-    if isinstance(record, Device):
-        return cases.replace(record, library=b"")
-    return cases.replace(record, loader=b"") if isinstance(record, Process) else record
+    def investigate(self, start: Case, dossier: report.Dossier) -> None:
+        oracle, crew, progress = replace(self._oracle, must_be_portable=False), self._crew, self._wishes.progress
+        if not oracle.driver or not self._wishes.investigate:
+            return
+        numbered = (call for _, call in calls_of(dossier.case, c.Call) if call.number == dossier.finding.command)
+        culprit = next(numbered, None)
+        progress("looking for the trigger")
+        dossier.variations = triggers.find(dossier.case, culprit, oracle, crew)
+        progress("trying workarounds")
+        ground = workarounds.Ground(dossier.case, start, self._original, culprit, dossier.variations)
+        dossier.attempts = [] if cases.is_deliberate(start) else workarounds.find(ground, oracle, crew)
+        progress("trying the other drivers")
+        others = [one for one in self._wishes.others if one.label != oracle.driver.label]
+        fresh = replace(oracle, warm=False, timeout=max(oracle.timeout, min(REPRODUCER_SECONDS, self._wishes.timeout)))
+        dossier.others = crew.map(_row, [replace(fresh, driver=one) for one in others], [dossier.case] * len(others))
 
 
 def reduce_fault(
-    reducer: Reducer, folder: Path, seconds: float, rename: bool = False, others: Sequence[Driver] = ()
+    stream: Stream,
+    ruling: Ruling,
+    finding: Finding,
+    driver: Driver | None,
+    pool: Executor | None,
+    folder: Path,
+    wishes: Wishes,
 ) -> report.Dossier:
-    """An interruption ends the search, and the best case so far is written."""
-    deadline, interrupted = monotonic() + seconds, False
-    reducer.begin()
-    try:
-        reducer.shrink(deadline)
-    except KeyboardInterrupt:
-        interrupted = True
-    reducer.polish(rename)
-    return reducer.write(folder, not interrupted, others)
+    """`driver` is the guilty one, and None for a program's fault. Without a pool, this process does all the work."""
+    deadline = monotonic() + wishes.seconds
+    reduction = _Reduction(stream, ruling, finding, driver, Crew(pool), wishes)
+    history = reduction.shrink(deadline)
+    dossier = reduction.bundle(history, folder)
+    with contextlib.suppress(KeyboardInterrupt):
+        reduction.investigate(history[0], dossier)
+    report.save(dossier, folder)
+    return dossier

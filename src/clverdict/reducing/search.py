@@ -1,73 +1,70 @@
 """Owns the best case so far, and tries the passes' proposals on all processors.
 
 A proposal is kept only if it is smaller and still fails, so the search ends, and can be stopped at any moment.
+
+Proposals are tried a round at a time, and those of a round that succeed are joined. They share builds and workers,
+which can mislead, so the case that a stage ends with is confirmed alone in a fresh worker. If that fails, the search
+goes back, and confirms every step from there.
 """
 
 import itertools
-import multiprocessing
-import os
 import re
-import signal  # noqa: TID251
-import tempfile
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
-from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
 from math import prod
 from time import monotonic
+from typing import NamedTuple
 
-import msgspec
-from xxhash import xxh3_128_digest
-
-from clverdict import cache
 from clverdict.api import calls as c
 from clverdict.api.parameters import parameters
 from clverdict.api.records import Includes
-from clverdict.reducing.case import NEUTRAL_ADDRESS, Case, data_fields, pattern
-from clverdict.reducing.oracle import Answer
+from clverdict.cache import digest
+from clverdict.reducing.case import NEUTRAL_ADDRESS, Case, data_fields, pattern, sources_of
+from clverdict.reducing.changes import Change, change_of, joinable
+from clverdict.reducing.crew import BATCH, Crew
+from clverdict.reducing.oracle import SHOWN_BY_RESULTS, Oracle
 
 Pass = Callable[[Case], Iterable[Case]]
-Test = Callable[[Case], Answer]
 TOKEN = re.compile(rb"\w+|\S")
-DRIVER_CACHES = ("POCL_CACHE_DIR", "CUDA_CACHE_PATH", "MESA_SHADER_CACHE_DIR", "NEO_CACHE_DIR")
+BATCH_TOKENS = 6000
+"""Beyond this, a build's time goes into the source, and sharing it gains nothing."""
 
 
-def _start_worker(scratch: str) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    cache.keep_no_programs()
-    os.environ.update(dict.fromkeys(DRIVER_CACHES, scratch), TMPDIR=scratch)
-    tempfile.tempdir = scratch
+class Size(NamedTuple):
+    """The order in which cases get smaller."""
+
+    directives: int
+    """Included files, macros and comments."""
+    calls: int
+    tokens: int
+    work_items: int
+    data: int
+    intricacy: int
+    numbers: int
+    address_bits: int
+    characters: int
 
 
-@contextmanager
-def workers() -> Iterator[ProcessPoolExecutor]:
-    """Processes whose temporary files, and whose drivers' caches, go when they do."""
-    with tempfile.TemporaryDirectory(prefix="clverdict-", ignore_cleanup_errors=True) as scratch:
-        pool = ProcessPoolExecutor(width(), multiprocessing.get_context("spawn"), _start_worker, (scratch,))
-        before = set(multiprocessing.active_children())
-        try:
-            yield pool
-        finally:
-            for process in set(multiprocessing.active_children()) - before:
-                process.kill()
-            pool.shutdown(cancel_futures=True)
-
-
-def width() -> int:
-    return len(os.sched_getaffinity(0))
-
-
-def _complexity(content: bytes) -> int:
-    if not any(content):
+@lru_cache(maxsize=64)
+def _intricacy(content: bytes) -> int:
+    if not content.strip(b"\0"):
         return 0
-    return (
-        1 if any(content == pattern(len(content), code) for code in "BHIQfd") else 2 + len(content) - content.count(0)
+    start = content[:64]
+    is_plain = not content.strip(start[:1]) or any(
+        start == pattern(len(start), code) and content == pattern(len(content), code) for code in "BHIQfd"
     )
+    return 1 if is_plain else 2 + len(content) - content.count(0)
 
 
-def size_of(case: Case) -> tuple[int, ...]:
-    """Smaller means: no included files; fewer calls; less source; less work; less, and plainer, data."""
-    sources = b"".join(record.source.content or b"" for record in case if isinstance(record, c.CreateProgramWithSource))
+@lru_cache(maxsize=64)
+def _measures(source: bytes) -> tuple[int, int, int]:
+    tokens = TOKEN.findall(source)
+    return len(re.findall(rb"#\s*(?:include|define|if)|/[/*]", source)), len(tokens), sum(map(len, tokens))
+
+
+def size_of(case: Case) -> Size:
+    directives, tokens, characters = _measures(b"\n".join(sources_of(case)))
     words = sum(record.size // 4 for record in case if isinstance(record, c.CreateProgramWithIL))
     data = [one for record in case for _, one in data_fields(record)]
     numbers = 0
@@ -77,74 +74,131 @@ def size_of(case: Case) -> tuple[int, ...]:
             if kind.kind in ("SCALAR", "SIZES", "SHAPE", "BYTES", "TEXT", "ARGUMENT", "NEW_EVENT") or name == "waits":
                 numbers += sum(value) + len(value) if isinstance(value, list | bytes) else value or 0
             numbers += kind.kind == "BLOCKING" and not value
-    return (
-        sum(isinstance(record, Includes) for record in case)
-        + len(re.findall(rb"#\s*(?:include|define|if)|/[/*]", sources)),
+    return Size(
+        directives + sum(isinstance(record, Includes) for record in case),
         len(case),
-        len(TOKEN.findall(sources)) + words,
+        tokens + words,
         sum(prod(record.size or ()) for record in case if isinstance(record, c.EnqueueNDRangeKernel)),
         sum(len(one.content or b"") for one in data),
-        sum(_complexity(one.content or b"") for one in data),
+        sum(_intricacy(one.content or b"") for one in data),
         numbers,
         sum((one.address ^ NEUTRAL_ADDRESS).bit_count() for one in data),
-        sum(map(len, TOKEN.findall(sources))),
+        characters,
     )
+
+
+class _Proposal(NamedTuple):
+    case: Case
+    size: Size
+    change: Change | None
+    signature: str
 
 
 class Search:
     def __init__(
-        self, case: Case, test: Test, pool: Executor, deadline: float, progress: Callable[["Search"], None]
+        self, case: Case, oracle: Oracle, crew: Crew, deadline: float, progress: Callable[[Size], None]
     ) -> None:
-        self.best, self._size = case, size_of(case)
-        self._test, self._pool, self._deadline, self._progress = test, pool, deadline, progress
-        self._tried: set[bytes] = set()
-        self.tests = 0
+        self.history, self._size, self._confirmed = [case], size_of(case), 1
+        """Ever smaller cases, of which so many are known to fail."""
+        self._oracle, self._crew, self._deadline, self._progress = oracle, crew, deadline, progress
+        self._is_careful = False
+        self._fruitless: dict[str, int] = {}
+        """The changes that have not helped, each with the length of the history at the time."""
+
+    @property
+    def best(self) -> Case:
+        return self.history[-1]
 
     @property
     def out_of_time(self) -> bool:
         return monotonic() > self._deadline
 
-    def _is_new(self, case: Case) -> bool:
-        return xxh3_128_digest(msgspec.msgpack.encode(case)) not in self._tried and size_of(case) < self._size
+    def _worth_trying(self, cases: Iterable[Case]) -> Iterator[_Proposal]:
+        seen = set[str]()
+        for case in cases:
+            change = change_of(self.best, case)
+            signature = change.signature(self.best) if change else digest(case)
+            if signature not in seen and signature not in self._fruitless and (size := size_of(case)) < self._size:
+                seen.add(signature)
+                yield _Proposal(case, size, change, signature)
 
-    def run_pass(self, propose: Pass) -> bool:
-        """After a success it goes on from the same place in the new case's proposals. Says whether any succeeded."""
-        position, improved = 0, False
-        while not self.out_of_time:
-            proposals = (
-                (index, case)
-                for index, case in itertools.islice(enumerate(propose(self.best)), position, None)
-                if self._is_new(case)
-            )
-            running: deque[tuple[int, Case, Future[Answer]]] = deque()
-            while not self.out_of_time:
-                running += (
-                    (index, case, self._pool.submit(self._test, case))
-                    for index, case in itertools.islice(proposals, 2 * width() - len(running))
-                )
-                if not running:
-                    return improved
-                position, case, answer = running.popleft()
-                self._tried.add(xxh3_128_digest(msgspec.msgpack.encode(case)))
-                self.tests += 1
-                if answer.result() == "fails":
-                    self.best, self._size, improved = case, size_of(case), True
-                    self._progress(self)
-                    break
-                self._progress(self)
-            for _, _, answer in running:
-                answer.cancel()
-        return improved
+    def _round_length(self) -> int:
+        """A crash or a hang costs a worker, so none is risked for a proposal that a success would make needless."""
+        if self._oracle.driver and self._oracle.rule not in SHOWN_BY_RESULTS:
+            return self._crew.width
+        return self._crew.width * max(min(BATCH_TOKENS // (self._size.tokens + 1), BATCH), 1)
 
-    def run(self, stages: Sequence[Sequence[Pass]]) -> None:
-        """Each stage joins once those before it are exhausted."""
+    def _stands(self, case: Case) -> bool:
+        """Twice where that is cheap, so that a steady fault does not shrink into a rare one."""
+        if not self._oracle.driver or self._oracle.rule == "hang":
+            return True
+        fresh = replace(self._oracle, warm=False)
+        return all(self._crew.ask(fresh, case) == "fails" for _ in range(1 + (self._is_careful and fresh.tries == 1)))
+
+    def _with_joined(self, winners: list[_Proposal]) -> list[Case]:
+        """What else fails if the winners are joined: all of them, or half. The smallest comes first."""
+        joined = joinable(one.change for one in winners if one.change)
+        picks = [joined[count - 1].applied(self.best) for count in {len(joined), len(joined) // 2} if count > 1]
+        answers = self._crew.screen(self._oracle, picks) if picks else []
+        failing = [case for case, answer in zip(picks, answers, strict=True) if answer == "fails"]
+        return sorted([*failing, winners[0].case], key=size_of)
+
+    def _round(self, proposals: list[_Proposal]) -> bool:
+        answers = self._crew.screen(self._oracle, [one.case for one in proposals])
+        winners = [one for one, answer in zip(proposals, answers, strict=True) if answer == "fails"]
+        self._fruitless |= {one.signature: len(self.history) for one in proposals if one not in winners}
+        winners.sort(key=lambda one: one.size)
+        for case in self._with_joined(winners) if winners else ():
+            if not self._is_careful or self._stands(case):
+                self.history.append(case)
+                self._size = size_of(case)
+                return True
+        self._fruitless |= {one.signature: len(self.history) for one in winners}
+        return False
+
+    def _run_pass(self, propose: Pass) -> bool:
+        """Says whether any proposal succeeded."""
+        began, proposals = len(self.history), self._worth_trying(propose(self.best))
+        while not self.out_of_time and (some := list(itertools.islice(proposals, self._round_length()))):
+            if self._round(some):
+                proposals = self._worth_trying(propose(self.best))
+            self._progress(self._size)
+        return len(self.history) > began
+
+    def consider(self, cases: Sequence[Case]) -> None:
+        """Proposals for the best case as it is now."""
+        if proposals := list(self._worth_trying(cases)):
+            self._round(proposals)
+
+    def _exhaust(self, passes: Sequence[Pass]) -> None:
+        fruitless = 0
+        for one in itertools.cycle(passes):
+            fruitless = 1 if self._run_pass(one) else fruitless + 1
+            if fruitless == len(passes) or self.out_of_time:
+                return
+
+    def _confirm(self) -> bool:
+        """Says whether the best case stands. If not, it goes back to one that does."""
+        length, step = len(self.history), 1
+        while len(self.history) > self._confirmed and not self._stands(self.best):
+            del self.history[max(len(self.history) - step, self._confirmed) :]
+            self._is_careful, step = True, 2 * step
+        self._confirmed, self._size = len(self.history), size_of(self.best)
+        return len(self.history) == length
+
+    def run(self, stages: Sequence[Sequence[Pass]], last: Sequence[Pass]) -> None:
+        """Each stage joins once those before it are exhausted. The `last` passes then get a second try."""
         for count in range(1, len(stages) + 1):
             passes = [one for stage in (stages[count - 1], *stages[: count - 1]) for one in stage]
-            fruitless = 0
-            for one in itertools.cycle(passes):
-                fruitless = 0 if self.run_pass(one) else fruitless + 1
-                if fruitless == len(passes) or self.out_of_time:
-                    break
+            self._exhaust(passes)
+            if not self._confirm():
+                self._exhaust(passes)
+        length = 0
+        while length < len(self.history) and not self.out_of_time:
+            length = len(self.history)
+            self._fruitless = {signature: at for signature, at in self._fruitless.items() if at == length}
+            self._exhaust(last)
+            self._confirm()
 
 
 def chunks(count: int, smallest: int = 1) -> Iterator[range]:

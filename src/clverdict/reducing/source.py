@@ -1,27 +1,33 @@
 """Passes over kernel source, by its syntax. A proposal need not be valid: the reference sees to that."""
 
-import os
 import re
 from collections.abc import Callable, Iterator
-from functools import wraps
+from functools import partial, wraps
+from itertools import islice
 
 from tree_sitter import Node
 
 from clverdict.api import calls as c
+from clverdict.api import paths
 from clverdict.api.options import split_options
 from clverdict.api.parameters import Data
 from clverdict.api.records import Includes
 from clverdict.compiler.frontend import Source, preprocess
-from clverdict.compiler.target import Target, parse_options
-from clverdict.reducing.case import Case, calls_of, changed, replace, without
+from clverdict.compiler.target import OptionError, Target, parse_options
+from clverdict.reducing.case import Case, calls_of, changed, replace, sources_of, with_sources, without
+from clverdict.reducing.dependence import swept
 from clverdict.reducing.numbers import join_options
+from clverdict.reducing.outline import reachable
 from clverdict.reducing.search import Pass, chunks
 from clverdict.reducing.syntax import (
     ATTRIBUTE,
+    BY_STATEMENT,
+    NAME,
     Edit,
     Tree,
     declared_name,
     descendants,
+    formatted,
     from_list,
     parameters_of,
     parse,
@@ -34,6 +40,10 @@ COMPOUND = (
     *("binary_expression", "conditional_expression", "cast_expression", "unary_expression", "call_expression"),
     *("subscript_expression", "field_expression", "pointer_expression", "comma_expression", "parenthesized_expression"),
 )
+LONG_TABLE = 8
+ATOMS = ("identifier", "number_literal", "call_expression", "subscript_expression", "parenthesized_expression")
+LEFT_IDENTITIES = {(b"+", b"0"), (b"|", b"0"), (b"^", b"0"), (b"*", b"1")}
+RIGHT_IDENTITIES = LEFT_IDENTITIES | {(b"-", b"0"), (b"<<", b"0"), (b">>", b"0"), (b"/", b"1")}
 SIMPLE = re.compile(rb"&?\w+|\(?-?[\d.]+\w*\)?")
 
 
@@ -50,11 +60,16 @@ def resolved(case: Case, target: Target) -> Case:
             isinstance(build, c.CompileProgram) and build.headers
         ):
             continue
-        options = parse_options(split_options(build.options))
-        files = tuple((os.fsdecode(path), data.content or b"") for path, data in includes.files.items())
+        try:
+            options = parse_options(split_options(build.options))
+        except (OptionError, ValueError):  # that may be the very fault
+            return case
+        files = tuple((paths.decode(path), data.content or b"") for path, data in includes.files.items())
         for at, made in calls_of(case, c.CreateProgramWithSource):
-            given = Source(made.source.content or b"", options, os.fsdecode(includes.directory), files)
-            if made.number == build.program and (text := preprocess(given, target)) is not None:
+            given = Source(made.source.content or b"", options, paths.decode(includes.directory), files)
+            if made.number == build.program:
+                if (text := preprocess(given, target)) is None:
+                    return case
                 standard = [f"-cl-std=CL{options.language / 100:.1f}"] if options.language else []
                 standard += [f"-cl-std={options.cxx}"] if options.cxx else []
                 result[at] = replace(made, source=Data(text.encode()))
@@ -85,44 +100,81 @@ def _is_kernel(tree: Tree, function: Node) -> bool:
     return bool(re.search(rb"\b(__)?kernel\b", tree.text(function).split(b"{")[0]))
 
 
-def _unused(tree: Tree, kernels: set[bytes]) -> list[Edit]:
-    edits = []
-    for node in tree.of("function_definition", "declaration", "type_definition"):
-        counts = tree.names_in(_enclosing(node, "function_definition") or tree.root)
-        declarators, own = node.children_by_field_name("declarator"), tree.names_in(node)
-        names = [tree.text(declared_name(one)) for one in declarators]
-        idle = [index for index, name in enumerate(names) if name and counts[name] == own[name] and name not in kernels]
-        if idle:
-            edits.append(swap(node) if len(idle) == len(names) else from_list(tree, declarators, idle))
-    return edits + [
-        swap(node)
-        for node in tree.of("expression_statement")
-        if not node.named_children and node.parent and node.parent.type == "compound_statement"
-    ]
+def _from_kernels(case: Case, cut: Callable[[bytes, set[bytes]], bytes]) -> Case:
+    """`cut` gets each source, and the names that are needed outside it."""
+    needed = {call.name or b"" for _, call in calls_of(case, c.CreateKernel)}
+    linked = sources_of(case) if any(isinstance(one, c.CompileProgram) for one in case) else []
+
+    def rewrite(text: bytes) -> bytes:
+        return cut(text, needed.union(*(NAME.findall(other) for other in linked if other != text)))
+
+    return with_sources(case, rewrite)
 
 
-def unused_names(case: Case) -> Iterator[Case]:
-    """All at once and to the end, then one by one."""
-    kernels = {call.name or b"" for _, call in calls_of(case, c.CreateKernel)}
-    for index, call in calls_of(case, c.CreateProgramWithSource):
-        tree = first = parse(call.source.content or b"")
-        while (edits := _unused(tree, kernels)) and (text := tree.edited(edits)) != tree.source:
-            tree = Tree(text)
-        yield with_source(case, index, tree.source)
-        yield from (with_source(case, index, first.edited([edit])) for edit in _unused(first, kernels))
+def reached(case: Case) -> Case:
+    """Without the functions, types and tables that no kernel in use leads to."""
+    return _from_kernels(case, reachable)
+
+
+def one_statement_a_line(case: Case) -> Case:
+    return with_sources(case, lambda text: formatted(text, BY_STATEMENT))
+
+
+def dead_code(case: Case) -> Iterator[Case]:
+    for stores in (True, False):
+        yield _from_kernels(case, partial(swept, stores=stores))
+
+
+def _weights(tree: Tree) -> Callable[[Node], int]:
+    """How much source a node stands for, with the functions that it calls."""
+    functions = {tree.text(declared_name(node)): node for node in tree.of("function_definition")}
+    known: dict[bytes, int] = {}
+
+    def weight(node: Node) -> int:
+        return node.end_byte - node.start_byte + sum(known.get(name, 0) for name in tree.names_in(node))
+
+    for name, node in functions.items():  # C defines a function before its callers, as a rule
+        known[name] = weight(node)
+    return weight
 
 
 @on_source
-def statements(tree: Tree) -> Edits:
-    """Large runs everywhere before small ones anywhere, since each success makes all later tests cheaper."""
-    runs = []
+def _runs_of_statements(tree: Tree) -> Edits:
+    runs, weight = [], _weights(tree)
     for block in tree.of("compound_statement", "case_statement", "field_declaration_list"):
         inner = [node for node in block.named_children if node != block.child_by_field_name("value")]
         actions = [node for node in inner if node.type != "declaration"]
-        runs += [[actions[index] for index in chunk] for chunk in chunks(len(actions))]
-        runs += [[node] for node in inner if node.type == "declaration" and block.type != "compound_statement"]
-    for run in sorted(runs, key=lambda run: -sum(node.end_byte - node.start_byte for node in run).bit_length()):
+        is_whole_function = block.parent and block.parent.type == "function_definition"
+        parts = (
+            chunk
+            for chunk in chunks(len(actions))
+            if len(chunk) < len(actions) or not is_whole_function or len(chunk) == 1
+        )
+        runs += [[actions[index] for index in chunk] for chunk in parts]
+        runs += [[node] for node in inner if node.type == "declaration" and b"(" in tree.text(node)]
+    for run in sorted(runs, key=lambda run: -sum(map(weight, run)).bit_length()):
         yield [swap(node) for node in run]
+
+
+def statements(case: Case) -> Iterator[Case]:
+    """Large runs everywhere before small ones anywhere, since each success makes all later tests cheaper.
+
+    What a success has left unused goes first.
+    """
+    yield from islice(dead_code(case), 1)
+    yield from _runs_of_statements(case)
+
+
+@on_source
+def tables(tree: Tree) -> Edits:
+    """Empties a long table, or puts one of its items where it is read."""
+    for declarator in tree.of("init_declarator"):
+        items, name = declarator.child_by_field_name("value"), tree.text(declared_name(declarator))
+        if items and items.type == "initializer_list" and items.named_child_count > LONG_TABLE:
+            reads = [node for node in tree.of("subscript_expression") if tree.text(node.named_children[0]) == name]
+            for item in (items.named_children[0], items.named_children[items.named_child_count // 3]):
+                yield [swap(items, b"{0}"), *(swap(node, b"(%s)" % tree.text(item)) for node in reads)]
+            yield [swap(items, b"{0}")]
 
 
 @on_source
@@ -166,6 +218,60 @@ def _is_condition(node: Node) -> bool:
     return bool(node.parent and node.parent.type in WRAPPERS and node.type == "parenthesized_expression")
 
 
+def _without_identity(tree: Tree, node: Node) -> Node | None:
+    """The part of an expression that is all there is to it, as in `x + 0` or `(x)`."""
+    if node.type == "parenthesized_expression" and not _is_condition(node) and node.named_child_count == 1:
+        inner, outer = node.named_children[0], node.parent.type if node.parent else ""
+        is_loose = outer in ("argument_list", "init_declarator", "assignment_expression", "return_statement")
+        is_vector = outer == "cast_expression" or inner.type == "comma_expression"
+        return inner if not is_vector and (is_loose or inner.type in ATOMS) else None
+    left, right = node.child_by_field_name("left"), node.child_by_field_name("right")
+    if node.type != "binary_expression" or not left or not right:
+        return None
+    sign = tree.text(node.child_by_field_name("operator"))
+    if (sign, tree.text(right)) in RIGHT_IDENTITIES:
+        return left
+    return right if (sign, tree.text(left)) in LEFT_IDENTITIES else None
+
+
+def _plainly(source: bytes) -> bytes:
+    while True:
+        tree, edits = Tree(source), list[Edit]()
+        for node in tree.of("binary_expression", "parenthesized_expression", "if_statement"):
+            if tree.text(node.child_by_field_name("condition")) == b"(1)":
+                edits.append(swap(node, tree.text(node.child_by_field_name("consequence"))))
+            elif re.fullmatch(rb".*(?:%\s*1|\*\s*0)", tree.text(node), re.S) and tree.text(node.children[1]) in b"%*":
+                edits.append(swap(node, b"0"))
+            elif part := _without_identity(tree, node):
+                edits += [(node.start_byte, part.start_byte, b" "), (part.end_byte, node.end_byte, b" ")]
+        if not edits:
+            return source
+        source = tree.edited(edits)
+
+
+def identities(case: Case) -> Iterator[Case]:
+    """Generated code is full of them, and a compiler drops them first thing."""
+    yield with_sources(case, _plainly)
+
+
+@on_source
+def late_values(tree: Tree) -> Edits:
+    """Declares a variable where it gets its first value: all of them, and then each."""
+    moves = []
+    for declaration in tree.of("declaration"):
+        declarator, *others = declaration.children_by_field_name("declarator") or [declaration]
+        name = tree.text(declared_name(declarator))
+        if others or declarator.type not in ("identifier", "pointer_declarator") or not declaration.parent:
+            continue
+        later = (one for one in declaration.parent.named_children if one.start_byte > declaration.start_byte)
+        first = next((one for one in later if tree.names_in(one)[name]), None)
+        if first and (found := re.match(rb"%s\s*=(?!=)" % name, tree.text(first))):
+            head = tree.text(declaration).rstrip(b";") + b" ="
+            moves.append([swap(declaration), (first.start_byte, first.start_byte + found.end(), head)])
+    yield [edit for move in moves for edit in move]
+    yield from moves
+
+
 @on_source
 def expressions(tree: Tree) -> Edits:
     for node in sorted(tree.of(*COMPOUND), key=lambda node: -(node.end_byte - node.start_byte).bit_length()):
@@ -174,18 +280,19 @@ def expressions(tree: Tree) -> Edits:
             and node.parent.type == "assignment_expression"
             and node.parent.child_by_field_name("left") == node
         )
-        if _is_condition(node):
+        if _is_condition(node) or (node.parent and node.parent.type == "expression_statement"):
             continue
         parts = [
             part
             for child in node.named_children
             for part in (child.named_children if child.type == "argument_list" else [child])
         ]
-        called = node.child_by_field_name("function")
+        is_access = node.type == "subscript_expression" or tree.text(node).startswith(b"*")
+        unlike = node.child_by_field_name("argument" if is_access else "function")  # a pointer, or a function
         texts = [
             tree.text(part)
             for part in parts
-            if part.type not in ("type_descriptor", "field_identifier") and part != called
+            if part.type not in ("type_descriptor", "field_identifier") and part != unlike
         ]
         constants = [] if assigned or node.type == "parenthesized_expression" else [b"0", b"1"]
         yield from ([swap(node, text)] for text in dict.fromkeys([*constants[:1], *texts, *constants[1:]]))

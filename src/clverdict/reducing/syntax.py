@@ -4,7 +4,7 @@ import re
 import subprocess
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import clang_format
 import tree_sitter_c
@@ -12,10 +12,10 @@ from tree_sitter import Language, Node, Parser
 
 QUALIFIERS = re.compile(rb"\b(?:__)?(?:kernel|global|local|constant|private|generic|read_only|write_only|read_write)\b")
 ATTRIBUTE = re.compile(rb"__attribute__\s*\(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)\)")
-STYLE = (
-    "{BasedOnStyle: LLVM, IndentWidth: 4, ColumnLimit: 110, MaxEmptyLinesToKeep: 0, BreakStringLiterals: false, "
-    "AllowShortIfStatementsOnASingleLine: WithoutElse, AllowShortLoopsOnASingleLine: true}"
-)
+NAME = re.compile(rb"\b[A-Za-z_]\w*")
+STYLE = "BasedOnStyle: LLVM, IndentWidth: 4, MaxEmptyLinesToKeep: 0, BreakStringLiterals: false, SortIncludes: false"
+FOR_READERS = "ColumnLimit: 110, AllowShortIfStatementsOnASingleLine: WithoutElse, AllowShortLoopsOnASingleLine: true"
+BY_STATEMENT = "ColumnLimit: 100000, AllowShortFunctionsOnASingleLine: None"
 Edit = tuple[int, int, bytes]
 _parser = Parser(Language(tree_sitter_c.language()))
 
@@ -25,8 +25,11 @@ class Tree:
         self.source = source
         disguised = ATTRIBUTE.sub(lambda found: b"const".ljust(len(found[0])), source)
         self.root = _parser.parse(QUALIFIERS.sub(lambda found: b"const".ljust(len(found[0])), disguised)).root_node
-        self.nodes = list(descendants(self.root))
+
+    @cached_property
+    def nodes(self) -> list[Node]:
         """Outer ones first."""
+        return list(descendants(self.root))
 
     def text(self, node: Node | None) -> bytes:
         return self.source[node.start_byte : node.end_byte] if node else b""
@@ -35,16 +38,20 @@ class Tree:
         return [node for node in self.nodes if node.type in kinds]
 
     def names_in(self, node: Node) -> Counter[bytes]:
-        return Counter(re.findall(rb"[A-Za-z_]\w*", self.text(node)))
+        return Counter(NAME.findall(self.text(node)))
 
     def edited(self, edits: Iterable[Edit]) -> bytes:
-        """Where edits overlap, the one that begins first wins."""
-        parts, at = [], 0
-        for start, end, text in sorted(edits, key=lambda edit: (edit[0], -edit[1])):
-            if start >= at:
-                parts += [self.source[at:start], text]
-                at = end
-        return b"".join([*parts, self.source[at:]])
+        return edited(self.source, edits)
+
+
+def edited(source: bytes, edits: Iterable[Edit]) -> bytes:
+    """Where edits overlap, the one that begins first wins."""
+    parts, at = [], 0
+    for start, end, text in sorted(edits, key=lambda edit: (edit[0], -edit[1])):
+        if start >= at:
+            parts += [source[at:start], text]
+            at = end
+    return b"".join([*parts, source[at:]])
 
 
 parse = lru_cache(maxsize=8)(Tree)
@@ -59,6 +66,11 @@ def descendants(root: Node) -> Iterator[Node]:
 
 def swap(node: Node, text: bytes = b"") -> Edit:
     return node.start_byte, node.end_byte, text
+
+
+def without_statement(node: Node) -> Edit:
+    """An empty one takes its place where the grammar needs one."""
+    return swap(node, b"" if node.parent and node.parent.type == "compound_statement" else b";")
 
 
 def declared_name(node: Node | None) -> Node | None:
@@ -89,6 +101,10 @@ def from_list(tree: Tree, items: list[Node], unwanted: Iterable[int]) -> Edit:
     )
 
 
-def formatted(source: bytes) -> bytes:
-    command = [clang_format.get_executable("clang-format"), f"--style={STYLE}", "--assume-filename=kernel.c"]
+def formatted(source: bytes, style: str = FOR_READERS) -> bytes:
+    command = [
+        clang_format.get_executable("clang-format"),
+        f"--style={{{STYLE}, {style}}}",
+        "--assume-filename=kernel.c",
+    ]
     return subprocess.run(command, input=source, capture_output=True, check=True).stdout.strip() + b"\n"

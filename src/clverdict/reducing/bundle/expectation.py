@@ -5,6 +5,7 @@ import numpy as np
 from clverdict.api import calls as c
 from clverdict.api import formats
 from clverdict.compiler.runtime.layout import CERTAIN
+from clverdict.findings.facts.driver import WrongAnswer
 from clverdict.judging.accusation import Evidence
 from clverdict.judging.compare import FORM_CODES
 from clverdict.judging.hearing import Hearing
@@ -66,13 +67,18 @@ def _witnesses(evidence: Evidence, code: str) -> tuple[str, list[Witness]]:
     ]
 
 
-def of(hearing: Hearing, elements: dict[int, tuple[str, str]], steady: bool) -> Expectation:
+def of(hearing: Hearing, elements: dict[int, tuple[str, str]], steady: bool, seconds: int) -> Expectation:
+    """After `seconds`, a reproducer of a hang gives up."""
     accusation = hearing.conviction
     if not accusation:
         return Expectation("")
     result = Expectation(
         accusation.finding.rule, accusation.finding.command or 0, runs=1 if steady else RUNS_FOR_RARE_FAULTS
     )
+    result.seconds = seconds if result.rule == "hang" else 0
+    if isinstance(facts := accusation.finding.facts, WrongAnswer):
+        due = enumerate(np.frombuffer(facts.expected, "B"))
+        result.witnesses = [Witness(f"{facts.name}, byte {at}:", at, byte, 0.0) for at, byte in due]
     if evidence := accusation.evidence:
         result.command = evidence.question.command.id
         result.code, result.witnesses = _witnesses(evidence, elements.get(evidence.question.storage, ("", "B"))[1])

@@ -14,7 +14,16 @@ from clverdict.api import constants as k
 from clverdict.api.effects import effects
 from clverdict.api.parameters import C, Data, Record, parameters
 from clverdict.api.records import HANDLE_DESPITE_ERROR, POISON, SvmWritten, Touched
-from clverdict.reducing.case import DEVICE, NEUTRAL_ADDRESS, Case, data_size, mapped_address, pattern, pixel_sizes
+from clverdict.reducing.case import (
+    DEVICE,
+    NEUTRAL_ADDRESS,
+    Case,
+    data_size,
+    is_deliberate,
+    mapped_address,
+    pattern,
+    pixel_sizes,
+)
 from clverdict.reference.box import Box
 from clverdict.trace.legacy import modern
 
@@ -35,6 +44,12 @@ PREFIXES |= {
     k.Filter: "CL_FILTER_",
     k.KernelInfo: "CL_KERNEL_",
 }
+
+
+OUTPUT_BEGINS = "The kernels print:"
+"""A line of the test's own. All that follows it is the driver's."""
+CHILD_STATUS = 100
+"""A watched test adds this to its exit status, to tell its own end from one that the driver brings about."""
 
 
 class Items(NamedTuple):
@@ -74,13 +89,24 @@ class Variable(NamedTuple):
 
 
 class Invoke(NamedTuple):
-    call: type[c.Call]
-    arguments: list[Expression]
-    result: Variable | None
-    is_fault: bool
+    record: c.Call
+    fields: dict[str, list[Expression]]
+    """The C arguments that each of its fields stands for."""
+    result: Variable | None = None
+    is_fault: bool = False
     """Its failure is the driver's fault, and no reason that the test cannot run."""
     must_be_null: bool = False
     """It is meant to fail, and the fault is a handle that comes with the error."""
+    due: int = 0
+    """The error that it is meant to give. Only if it `is_fault` does another status matter."""
+
+    @property
+    def call(self) -> type[c.Call]:
+        return type(self.record)
+
+    @property
+    def arguments(self) -> list[Expression]:
+        return [one for arguments in self.fields.values() for one in arguments]
 
 
 class Copy(NamedTuple):
@@ -128,6 +154,13 @@ class Expectation:
     printed: bytes = b""
     any_order: bool = False
     runs: int = 1
+    seconds: int = 0
+    """After which it counts as hung; 0 for no limit."""
+
+    @property
+    def needs_child(self) -> bool:
+        """Whether the test must be watched from another process."""
+        return self.rule in ("crash", "hang", "wrong-printf")
 
 
 class Program:
@@ -137,6 +170,7 @@ class Program:
         """`elements` gives memory objects a name and a type. `exact` keeps every host address."""
         self.expectation, self._case, self._elements, self._word, self._exact = expectation, case, elements, word, exact
         self.steps: list[Step] = []
+        self.is_deliberate = is_deliberate(case)
         self.sources: dict[str, bytes] = {}
         self.constants: dict[str, int] = {}
         self._names: dict[int, str] = {DEVICE: "device"}
@@ -158,6 +192,10 @@ class Program:
         """The calls of extensions, whose functions the program must ask for."""
         calls = (step.call for step in self.steps if isinstance(step, Invoke))
         return [call for call in dict.fromkeys(calls) if call.slot == c.BY_NAME]
+
+    @property
+    def places_memory(self) -> bool:
+        return any(isinstance(step, Array) and step.address for step in self.steps)
 
     def _name(self, stem: str) -> str:
         self._taken[stem] += 1
@@ -260,9 +298,7 @@ class Program:
         values = np.frombuffer(value, code if not len(value) % np.dtype(code).itemsize else "B")
         if len(values) > 16 or not np.isfinite(values).all() or self._regions:
             return self.array("value", value, code)
-        return Items(
-            C_TYPES[values.dtype.char.replace("l", "q").replace("L", "Q")], [repr(one) for one in values.tolist()]
-        )
+        return Items(C_TYPES[code_of(values)], [repr(one) for one in values.tolist()])
 
     def _arguments(self, call: c.Call, name: str, kind: C) -> Iterator[Expression]:
         value = getattr(call, name)
@@ -302,6 +338,8 @@ class Program:
                 self.steps.append(variable)
                 self._names |= {call.number: variable.name} if kind.kind == "NEW_EVENT" else {}
                 yield Place(variable.name)
+            case "ANSWER" if value > 0:
+                yield from (str(value), self.array("answer", bytes(value), "B"), None)
             case "ADDRESS":
                 yield self._pointer(value)
             case "TEXT":
@@ -317,8 +355,9 @@ class Program:
                     "CL_CONTEXT_PLATFORM": k.ContextInfo.PLATFORM,
                 }
                 self.steps.append(platform := Variable("cl_platform_id", self._name("platform")))
-                query: list[Expression] = ["device", "CL_DEVICE_PLATFORM", "POINTER_SIZE", Place(platform.name), None]
-                self.steps.append(Invoke(c.GetDeviceInfo, query, None, False))
+                query: dict[str, list[Expression]] = {"device": ["device"], "name": ["CL_DEVICE_PLATFORM"]}
+                query["room"] = ["POINTER_SIZE", Place(platform.name), None]
+                self.steps.append(Invoke(c.GetDeviceInfo(DEVICE, k.DeviceInfo.PLATFORM, self._word), query))
                 yield Items("cl_context_properties", ["CL_CONTEXT_PLATFORM", platform.name, "0"])
             case "NAMES" if value:
                 yield Items("const char *", list(value))
@@ -383,18 +422,19 @@ class Program:
             self.steps.append(Copy(self._names[-record.number], Items("cl_uchar", ["0x5a"]), 1))
         if not isinstance(record, c.Call):
             return
-        arguments = [
-            one for name, kind in parameters(type(record)).items() for one in self._arguments(record, name, kind)
-        ]
+        fields = {name: list(self._arguments(record, name, kind)) for name, kind in parameters(type(record)).items()}
         result = self._result(record)
         is_fault = record.number == self.expectation.command and self.expectation.rule in (
             "wrong-status",
             "build-failure",
         )
-        must_be_null = bool(record.status) and record.result == HANDLE_DESPITE_ERROR
-        self.steps.append(Invoke(type(record), arguments, result, is_fault, must_be_null))
+        due = (record.status or 0) if self.is_deliberate else 0
+        must_be_null = bool(record.status) and record.result == HANDLE_DESPITE_ERROR and not due
+        self.steps.append(step := Invoke(record, fields, result, is_fault, must_be_null, due))
+        if isinstance(record, c.Query) and record.number == self.expectation.command:
+            self.steps.append(Check(str(fields["room"][1]), "B", self.expectation.witnesses))
         if isinstance(record, c.EnqueueMapImage) and result and record.region:
-            pitches = [one.name for one in arguments if isinstance(one, Place) and "_pitch" in one.name]
+            pitches = [one.name for one in step.arguments if isinstance(one, Place) and "_pitch" in one.name]
             self.pitches[result.name] = [*pitches, "0"][:2]
             self._mapped[result.name] = box = Box(
                 0, record.region[0] * pixel_sizes(self._case)[record.mem], *record.region[1:]
@@ -409,8 +449,24 @@ class Program:
         if self._check and not self._check[0]:
             self.steps, self._check = self.steps + self._check[1], None
         if record.number == self.expectation.command and (shared := self._allocations.get(self.expectation.allocation)):
-            self.steps.append(Invoke(c.Finish, [self._names[effects(record).queue]], None, False))
+            queue = effects(record).queue
+            self.steps.append(Invoke(c.Finish(queue), {"queue": [self._names[queue]]}))
             self.steps.append(Check(shared, self.expectation.code, self.expectation.witnesses))
+
+
+def code_of(values: NDArray[Any]) -> str:
+    """NumPy's own code for a 64-bit integer differs between systems."""
+    return next(code for code in C_TYPES if np.dtype(code) == values.dtype)
+
+
+def summary(title: str) -> str:
+    """What a reproducer says of itself."""
+    return f"{title}. Exits with 0 where the driver is right, 1 where it is wrong, and 2 if the test cannot run."
+
+
+def filled(template: str, **values: object) -> str:
+    """In one go, so that no value's text is taken for a name."""
+    return re.sub("|".join(values), lambda found: str(values[found[0]]), template)
 
 
 def c_types(call: type[c.Call]) -> list[str]:
