@@ -64,9 +64,9 @@ def _try(work: Callable[[], str | None]) -> str:
 def _converse(session: Session, lines: Iterator[str], is_typed: bool) -> None:
     def on_stop(number: int, frame: object) -> None:
         """The first interrupt of a typed command only ends its search."""
-        if number != INTERRUPT or session.is_interrupted or not is_typed:
+        if number != INTERRUPT or session.cursor.is_interrupted or not is_typed:
             raise KeyboardInterrupt
-        session.is_interrupted = True
+        session.cursor.is_interrupted = True
 
     console.on_stop(on_stop)
     again = _try(lambda: commands.guarded(session.begin))

@@ -507,6 +507,6 @@ def execute(session: Session, line: str) -> str:
         return ""
     word, rest = found.groups()
     command = _meant(ALIASES.get(word, word), COMMANDS, "command")
-    session.is_interrupted = False
+    session.cursor.is_interrupted = False
     guarded(lambda: command.action(session, rest.strip()))
     return "" if not command.repeats else word if command.action is _list else line

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from clverdict.compiler.runtime import journal
 from clverdict.debugging import Mistake
 from clverdict.debugging.history import History, Write
+from clverdict.debugging.hurried import Hurried
 from clverdict.reference.box import Box
 from clverdict.reference.inside.replay import Event, Query, Replay
 from clverdict.reference.inside.view import Cell, Frame, View
@@ -49,6 +50,12 @@ class Cursor:
         self.history = history
         self._open: tuple[int, Replay, View] | None = None
         self.position: Position | None = None
+        self.is_interrupted = False
+
+    def check(self) -> None:
+        """Long work calls this where it can stop safely."""
+        if self.is_interrupted:
+            raise Mistake("Interrupted.")
 
     def close(self) -> None:
         if self._open:
@@ -61,7 +68,7 @@ class Cursor:
             self.close()
             launch = self.history.hold(index)
             assert launch
-            replay = Replay(launch, BUDGET, renews=True)
+            replay = Hurried(launch, BUDGET, self.history.limits, self.check)
             self._open = index, replay, View(replay)
         return self._open[1]
 

@@ -118,7 +118,7 @@ class _Pass(Audit):
 class History:
     def __init__(self, first: Audit) -> None:
         """`first` has been through the process. Launches count from 0, as the reference runs them."""
-        self._first = first
+        self._first, self.limits = first, first.limits
         self._pass: _Pass | None = None
         self._held: tuple[int, Launch] | None = None
         self._launches: list[Summary] = []

@@ -9,7 +9,11 @@ from clverdict.findings.facts.language import UnwrittenStored
 from clverdict.judging.accusation import Accusation
 from clverdict.judging.trial import Ruling
 from clverdict.reference.box import Box
+from clverdict.reference.inside import unwritten
 from clverdict.reference.inside.places import ends_of
+
+MOST_LAUNCHES = 32
+"""An unwritten value is followed back through so many."""
 
 
 class Lead(NamedTuple):
@@ -20,12 +24,31 @@ class Lead(NamedTuple):
     def launch(self, cursor: Cursor) -> int | None:
         return cursor.history.indexes.get(self.finding.command)
 
+    def _behind(self, cursor: Cursor, store: Position) -> Position:
+        """The finding lies on the way of an unwritten value to its store, perhaps in an earlier launch."""
+        last: object = store
+        for _ in range(MOST_LAUNCHES):
+            if not isinstance(last, Position):
+                break
+            view = cursor.view_of(last.launch)
+            hops = list(unwritten.hops_from(cursor.open(last.launch), view, last.event))
+            is_kernel = view.request.signature.name == self.finding.kernel
+            if is_kernel and (hop := unwritten.hop_at(view, hops, self.finding.ends[0])):
+                return Position(last.launch, hop.event)
+            if not (read := hops[-1].read):
+                break
+            with cursor.visiting(Position(last.launch, read)):
+                last = cursor.last_write(view.accessed(read)[1])
+        return store
+
     def positions(self, cursor: Cursor) -> list[Position]:
         """Of its ends, as far as they lie in a launch."""
         launch, command = self.launch(cursor), self.finding.command or 0
         if self.region:
             store = cursor.last_write_to(self.region, lambda write: write.call.number <= command)
-            return [store] if isinstance(store, Position) and launch in (None, store.launch) else []
+            if not isinstance(store, Position) or launch not in (None, store.launch):
+                return []
+            return [self._behind(cursor, store) if any(self.finding.ends) else store]
         if launch is None or not any(self.finding.ends):
             return []
         ends = ends_of(cursor.open(launch), cursor.view_of(launch), self.finding)

@@ -47,7 +47,6 @@ class Session:
         """Of the selected frame."""
         self.listed: tuple[str, int] | None = None
         """Where the next `list` goes on."""
-        self.is_interrupted = False
         self._ends: dict[int, list[Position]] = {}
         self._lead = 0
         self._focus: Position | None = None
@@ -157,7 +156,7 @@ class Session:
             )
             return self.go_to_launch(launch)
         self._choose(ends[0])
-        if lead.region:
+        if lead.region and not any(lead.finding.ends):
             view = self.cursor.look_at(ends[0]._replace(is_after=True))
             name, cell = view.accessed(ends[0].event)
             self.say(f"The reference stores {name} = {view.text(view.read(cell, ends[0].event.item))} here.")
@@ -177,10 +176,7 @@ class Session:
         return self.go_to_launch(0)
 
     def _rounds(self, group: int, item: int, statement: int) -> Iterator[Event]:
-        moment = 0
-        while event := self.cursor.replay.first(Query(BEGINNINGS, item, [statement]), group, moment):
-            yield event
-            moment = event.moment + 1
+        return self.cursor.replay.each(Query(BEGINNINGS, item, [statement]), group, MOST_COUNTED)
 
     def go_to_item(self, ids: Sequence[int]) -> None:
         """It is met at the same statement, after as many rounds."""
@@ -192,7 +188,7 @@ class Session:
             last = [start + size - 1 for start, size in zip(first, request.size, strict=False)]
             raise Mistake(f"The launch's work-items are {spelt(first)} to {spelt(last)}.")
         rounds = 0
-        for earlier in islice(self._rounds(event.group, event.item, event.statement), MOST_COUNTED):
+        for earlier in self._rounds(event.group, event.item, event.statement):
             if earlier.moment > event.moment:
                 break
             rounds += 1
@@ -222,13 +218,12 @@ class Session:
     def _break_within(self, found: Position | None, backwards: bool) -> Hit | None:
         """A breakpoint in a call that is stepped over."""
         breakpoints: list[Stop] = [one for one in self.stops.values() if isinstance(one, Breakpoint)]
-        search = Search(self.cursor, breakpoints, backwards, lambda: self.is_interrupted)
+        search = Search(self.cursor, breakpoints, backwards)
         return search.before(self.cursor.here, found.event) if found else None
 
     def step(self, into: bool, backwards: bool, times: int) -> None:
         for _ in range(times):
-            if self.is_interrupted:
-                raise Mistake("Interrupted.")
+            self.cursor.check()
             found = self._stepped(into, backwards)
             if (hit := self._break_within(found, backwards)) and self._counts(hit):
                 return self._stop_at(hit)
@@ -260,7 +255,7 @@ class Session:
         return [Hit(end, number) for number in own for end in self.ends(number)[:1]]
 
     def _search(self, start: Position, backwards: bool, is_fresh: bool) -> Hit | HostHit | None:
-        search = Search(self.cursor, list(self.stops.values()), backwards, lambda: self.is_interrupted)
+        search = Search(self.cursor, list(self.stops.values()), backwards)
         hit: Hit | HostHit | None = search.in_launch(start.launch, start, self._findings_in(start.launch), is_fresh)
         launches = range(start.launch - 1, -2, -1) if backwards else range(start.launch + 1, len(self.launches) + 1)
         for launch in () if hit else launches:
@@ -343,7 +338,7 @@ class Session:
         spots = [one.spot for one in self.stops.values() if isinstance(one, Breakpoint) and one.is_enabled]
         if spots and not is_own:
             is_here = any(spot.statements(self.cursor.view_of(start.launch)) for spot in spots)
-            search = Search(self.cursor, list(self.stops.values()), False, lambda: self.is_interrupted)
+            search = Search(self.cursor, list(self.stops.values()), False)
             launches = filter(search.may_stop, [start.launch] if is_here else range(start.launch))
             hit = next(filter(None, (search.in_launch(launch, None, []) for launch in launches)), hit)
         self._go_on(start, False, hit)

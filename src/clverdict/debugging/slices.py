@@ -1,7 +1,8 @@
 """The statements that a launch runs, and those of them that lead to some bytes.
 
 A slice follows each value back from its last store: through variables, local memory, helpers and other work-items. It
-keeps every condition that such a work-item met on its way, and every barrier, so it errs towards too many statements.
+keeps every condition that such a work-item met on its way, and every barrier and function of a group, where values may
+pass without memory. So it errs towards too many statements.
 """
 
 from collections import defaultdict
@@ -13,8 +14,9 @@ from typing import NamedTuple
 from clverdict.compiler import Unsupported
 from clverdict.compiler.runtime import journal
 from clverdict.debugging.history import History
+from clverdict.debugging.hurried import Hurried
 from clverdict.judging.audit import Audit
-from clverdict.reference.inside.replay import Event, Exhausted, Query, Replay, replaying
+from clverdict.reference.inside.replay import Event, Exhausted, Launch, Query, Replay, Runner
 from clverdict.reference.inside.view import View
 from clverdict.reference.launch.watchdog import Limits
 from clverdict.trace import Stream
@@ -42,9 +44,6 @@ class _Follower:
 
     def __init__(self, replay: Replay, view: View, span: range) -> None:
         self._replay, self._view, self.needed = replay, view, set(span)
-        stops = {site.stack[0][:2] for site in view.plan.sites.each("barrier")}
-        self._meetings = {number for number in view.statements if stops & _lines(view, [number])}
-        """Values may pass between work-items there without memory."""
         self._open: defaultdict[int, set[int]] = defaultdict(set)
         """For each work-item, the statements that matter and whose beginnings are yet to come."""
         self._returning: set[int] = set()
@@ -53,7 +52,7 @@ class _Follower:
 
     def take(self, event: Event) -> None:
         own, statement = self._open[event.item], self._view.plan.statements[event.statement]
-        matters = event.statement in own or event.item in self._returning or event.statement in self._meetings
+        matters = event.statement in own or event.item in self._returning or event.statement in self._view.meetings
         matters |= statement.kind != "plain" and (event.group, event.item) in self.items
         span = range(0)
         if event.kind & (journal.READS | journal.WRITES):
@@ -98,28 +97,28 @@ def slice_from(replay: Replay, view: View, store: Event, span: range) -> Slice:
 
 
 @contextmanager
-def _replay_of(stream: Stream, limits: Limits, command: int) -> Iterator[Replay]:
+def _held(stream: Stream, limits: Limits, command: int) -> Iterator[Launch]:
     with closing(History(Audit(stream, limits))) as history:
         if not (launch := history.hold_command(command)):
             raise Unsupported(f"command {command} is no launch")
-        with replaying(launch, BUDGET) as replay:
-            yield replay
+        yield launch
 
 
 def statements(stream: Stream, limits: Limits, command: int) -> set[Line] | None:
     """Those that any work-item of this launch runs. None if it is no launch, or beyond the limits."""
-    with suppress(Exhausted, Unsupported), _replay_of(stream, limits, command) as replay:
-        replay.among(Query(0), range(replay.launch.group_count), wants_last=True)
-        view = View(replay)
-        return _lines(view, (number for number in view.statements if replay.journal.ran[number]))
+    with suppress(Unsupported), _held(stream, limits, command) as launch:
+        view = View(runner := Runner(launch))
+        if runner.run(range(launch.group_count), BUDGET):
+            return _lines(view, (number for number in view.statements if runner.journal.ran[number]))
     return None
 
 
 def slice_of(stream: Stream, limits: Limits, command: int, storage: int, offset: int, size: int) -> Slice | None:
     """Of these bytes, as this launch leaves them. None if it does not write them, or is beyond the limits."""
-    with suppress(Exhausted, Unsupported), _replay_of(stream, limits, command) as replay:
+    with suppress(Exhausted, Unsupported), _held(stream, limits, command) as launch:
+        replay = Hurried(launch, BUDGET, limits)
         for start in (one.store.data + offset for _, one in replay.prepared.stored if one.number == storage):
             query = Query(journal.WRITES, span=range(start, start + size))
-            store = replay.among(query, range(replay.launch.group_count), wants_last=True)
+            store = replay.among(query, range(launch.group_count), wants_last=True)
             return slice_from(replay, View(replay), store, query.span) if store else None
     return None

@@ -68,20 +68,16 @@ class HostHit(NamedTuple):
 
 
 class Search:
-    def __init__(self, cursor: Cursor, stops: list[Stop], backwards: bool, is_interrupted: Callable[[], bool]) -> None:
-        self._cursor, self._backwards, self._is_interrupted = cursor, backwards, is_interrupted
+    def __init__(self, cursor: Cursor, stops: list[Stop], backwards: bool) -> None:
+        self._cursor, self._backwards = cursor, backwards
         self._breakpoints = [one for one in stops if isinstance(one, Breakpoint) and one.is_enabled]
         self._watchpoints = [one for one in stops if isinstance(one, Watchpoint) and one.is_enabled]
         self._conditions: dict[tuple[int, int, int], Node] = {}
 
-    def _check(self) -> None:
-        if self._is_interrupted():
-            raise Mistake("Interrupted.")
-
     def _in_group(self, replay: Replay, query: Query, group: int, edge: int | None) -> Iterator[Event]:
         """`edge` is the moment from which on, or before which, it looks."""
         while True:
-            self._check()
+            self._cursor.check()
             if self._backwards:
                 event = replay.last(query, group, journal.NEVER if edge is None else edge)
             else:
@@ -95,7 +91,7 @@ class Search:
         """Those with such an event. A miss doubles the stride, so that few long runs pass over many groups."""
         stride = 1
         while groups:
-            self._check()
+            self._cursor.check()
             part = groups[-stride:] if self._backwards else groups[:stride]
             found = replay.among(query, part, self._backwards)
             if found:
@@ -256,7 +252,7 @@ class Search:
 
     def may_stop(self, launch: int) -> bool:
         """Whether it is worth opening."""
-        self._check()
+        self._cursor.check()
         history = self._cursor.history
         if any(stop.spot.program in (None, history.launches[launch].program) for stop in self._breakpoints):
             return True

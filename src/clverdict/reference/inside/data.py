@@ -59,9 +59,11 @@ class Datum(NamedTuple):
 
 
 def _real(value: Datum) -> str:
-    """With the fewest digits that give it back."""
+    """A whole number in full, and any other with the fewest digits that give it back."""
     if not isfinite(number := value.number):
         return str(number)
+    if isinstance(number, float) and number.is_integer() and 0 < abs(number) < 1e15:
+        return str(int(number))
     texts = (f"{number:.{digits}g}" for digits in range(1, 18))
     shortest = next(text for text in texts if Datum.of(value.type, float(text)).data == value.data)
     return repr(float(shortest)).removesuffix(".0")

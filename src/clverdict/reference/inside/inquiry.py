@@ -16,7 +16,7 @@ from clverdict.findings import Finding
 from clverdict.findings.facts import kernel as k
 from clverdict.findings.facts.language import DifferentIterations, UnwrittenStored
 from clverdict.findings.scene import Scene
-from clverdict.reference.inside import effects, scenes
+from clverdict.reference.inside import effects, scenes, unwritten
 from clverdict.reference.inside.patches import Patch, written_bytes
 from clverdict.reference.inside.places import ends_of
 from clverdict.reference.inside.replay import Event, Exhausted, Launch, Query, Replay, replaying
@@ -69,33 +69,41 @@ class _Inquiry:
         trials.append(effects.reversal(is_shared=len(memories) > 1 or (race.same_value and bool(self._races))))
         self._trials.append((finding, trials, [end.group for end in ends]))
 
-    def _look(self, replay: Replay, view: View, finding: Finding, found: Sequence[Event | None], origin: int) -> None:
+    def _show(self, replay: Replay, view: View, finding: Finding, ends: list[Event], source: str = "") -> None:
         assert finding.scene
-        facts, ends = finding.facts, list(filter(None, found))
-        if not found or not found[0]:
-            return
-        is_divergence = isinstance(facts, k.Divergence | DifferentIterations)
+        is_divergence = isinstance(finding.facts, k.Divergence | DifferentIterations)
         shown = [scenes.deciding(replay, view, end) for end in ends] if is_divergence else ends
         values = tuple(scenes.values_at(replay, view, end) for end in shown)
-        finding.scene = replace(finding.scene, values=values, item=view.ids(ends[0]))
+        finding.scene = replace(finding.scene, values=values, item=view.ids(ends[0]), unwritten=source)
         self._events = max(self._events, replay.journal.count)
-        if isinstance(facts, k.Race):
-            self._plan_race(replay, view, finding, facts, ends)
-        elif _is_unwritten(finding):
-            finding.scene = replace(finding.scene, unwritten=scenes.unwritten_source(replay, view, ends[0]))
-            replay.go_to(ends[0])
-            uses = (one for one in replay.prepared.faults() if one.rule == UNDEFINED and one.site == ends[0].site)
-            if origin := origin or next((one.origin for one in uses), 0):
-                self._trials.append((finding, effects.garblings(origin & ORIGIN), [ends[0].group]))
 
-    def _store(self, replay: Replay, storage: Storage, offset: int) -> tuple[Event | None, int]:
-        """The first store to this byte that leaves it unwritten, with the origin of its value."""
-        span = range(storage.store.data + offset, storage.store.data + offset + 1)
-        first = replay.among(Query(journal.WRITES, span=span), range(self._launch.group_count), False)
-        if not first or not (store := replay.last(Query(journal.WRITES, span=span), first.group)):
-            return None, 0
+    def _garble(self, finding: Finding, origin: int, group: int) -> None:
+        if origin and _is_unwritten(finding):
+            self._trials.append((finding, effects.garblings(origin & ORIGIN), [group]))
+
+    def _look_at(self, replay: Replay, view: View, finding: Finding) -> None:
+        first, *others = ends_of(replay, view, finding)
+        if not first:
+            return
+        ends = [first, *filter(None, others)]
+        uses = (one for one in replay.prepared.faults() if one.rule == UNDEFINED and one.site == first.site)
+        self._garble(finding, next((one.origin for one in uses), 0), first.group)
+        hops = list(unwritten.hops_from(replay, view, first)) if _is_unwritten(finding) else []
+        self._show(replay, view, finding, ends, unwritten.source_of(view, hops))
+        if isinstance(finding.facts, k.Race):
+            self._plan_race(replay, view, finding, finding.facts, ends)
+
+    def _look_behind(self, replay: Replay, view: View, finding: Finding, storage: Storage, offset: int) -> None:
+        """The host has read this byte. The finding lies in a statement on the way to its store."""
+        query = Query(journal.WRITES, span=range(storage.store.data + offset, storage.store.data + offset + 1))
+        first = replay.among(query, range(self._launch.group_count), False)
+        if not first or not (store := replay.last(query, first.group)):
+            return
         entry = replay.entry_of(store)
-        return store, entry.allocation.origins[offset - entry.start]
+        self._garble(finding, entry.allocation.origins[offset - entry.start], store.group)
+        hops = list(unwritten.hops_from(replay, view, store))
+        if hop := unwritten.hop_at(view, hops, finding.ends[0]):
+            self._show(replay, view, finding, [hop.event], unwritten.source_of(view, hops) * _is_unwritten(finding))
 
     def hold(self, findings: Sequence[Finding], received: Storage | None) -> None:
         with _put_aside(self._prepared):
@@ -110,10 +118,9 @@ class _Inquiry:
                     finding.scene = finding.scene and replace(finding.scene, arguments=arguments)
                 for finding in findings[:MOST_FINDINGS]:
                     if received and isinstance(finding.facts, k.UndefinedReceived | UnwrittenStored):
-                        store, origin = self._store(replay, received, finding.facts.offset)
-                        self._look(replay, view, finding, [store], origin)
+                        self._look_behind(replay, view, finding, received, finding.facts.offset)
                     else:
-                        self._look(replay, view, finding, list(ends_of(replay, view, finding)), 0)
+                        self._look_at(replay, view, finding)
             if self._trials:
                 groups = [group for _, _, own in self._trials for group in own]
                 bench = effects.Bench(self._launch, view, groups, self._events, self._is_alone)

@@ -32,6 +32,8 @@ from clverdict.reference.registry import Objects
 
 RING = 1 << 19
 """Its events take 48 MiB. A statement makes about eight."""
+MOST_TRIED = 4096
+"""Of the events that a query finds, so many are looked at one by one."""
 JUMPS = re.compile(rb"break\b|continue\b|goto\b|return\b")
 _EVENT = Struct(f"{len(journal.Event.FIELDS)}q")
 
@@ -207,8 +209,8 @@ class Replay(Runner):
         """If each group `is_alone`, it runs as if it were the first."""
         super().__init__(launch)
         self._budget, self._renews, self._is_alone = budget, renews, is_alone
-        self._earlier: list[tuple[int, Patch]] = []
-        """Each patch has the groups up to this one that those before it lack."""
+        self._earlier: list[tuple[range, Patch]] = []
+        """They cover the groups from the first on."""
         self._group: int | None = None
         self._kept, self._now, self._is_whole = range(0), 0, False
         """Of that group: the events in the ring, the moment that the memory is at, and whether it has no later ones."""
@@ -228,28 +230,35 @@ class Replay(Runner):
             self.prepared.take_back()
             self._group = None
 
-    def _begin_at(self, group: int) -> None:
+    def pass_over(self, groups: range) -> Prepared:
+        """Runs them, and returns what can take them back."""
+        self._spend(groups)
+        return self.prepared
+
+    def begin_at(self, group: int) -> None:
         """Leaves the groups before this one in the memory. Going back it halves, so the next step back is short."""
         self._leave()
         is_back = False
-        while self._earlier and self._earlier[-1][0] > group:
+        while self._earlier and self._earlier[-1][0].stop > group:
             self._earlier.pop()[1].swap()
             is_back = True
-        while not self._is_alone and (done := self._earlier[-1][0] if self._earlier else 0) < group:
-            end = (done + group + 1) // 2 if is_back else group
-            self._spend(range(done, end))
-            self._earlier.append((end, Patch(self.prepared)))
+        while not self._is_alone and (done := self._earlier[-1][0].stop if self._earlier else 0) < group:
+            if not is_back and self._earlier and len(self._earlier[-1][0]) <= group - done:
+                self._earlier.pop()[1].swap()  # two short runs become one, so that there are only a few patches
+                continue
+            groups = range(done, (done + group + 1) // 2 if is_back else group)
+            self._earlier.append((groups, Patch(self.pass_over(groups))))
             self._earlier[-1][1].swap()
 
     def _load(self, group: int, stop: int, search: int = 0) -> None:
-        self._begin_at(group)
+        self.begin_at(group)
         self._is_whole = self._spend([group], stop, search, keeps=True)
         self._group, self._now = group, self.journal.count
         self._kept = range(max(self._now - RING, 0), self._now)
 
     def close(self) -> None:
         """Leaves the memory as it was before the launch."""
-        self._begin_at(0)
+        self.begin_at(0)
 
     def _holds(self, group: int, moment: int) -> bool:
         return group == self._group and self._kept.start <= moment and (moment <= self._kept.stop or self._is_whole)
@@ -274,6 +283,15 @@ class Replay(Runner):
         self._load(group, NEVER, self.search_for(query, start, NEVER, False))
         return self.found
 
+    def each(self, query: Query, group: int, most: int = MOST_TRIED) -> Iterator[Event]:
+        """The first ones in the group."""
+        start = 0
+        for _ in range(most):
+            if not (event := self.first(query, group, start)):
+                return
+            yield event
+            start = event.moment + 1
+
     def last(self, query: Query, group: int, end: int = NEVER) -> Event | None:
         """In the group, before this moment."""
         if self._holds(group, end) and ((found := self._scan(query, 0, end, True)) or not self._kept.start):
@@ -285,7 +303,7 @@ class Replay(Runner):
         """The first or the last in these groups."""
         if not groups:
             return None
-        self._begin_at(groups.start)
+        self.begin_at(groups.start)
         self._spend(groups, search=self.search_for(query, 0, NEVER, wants_last))
         self.prepared.take_back()
         return self.found

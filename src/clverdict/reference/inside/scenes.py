@@ -7,7 +7,7 @@ from clverdict.findings.scene import Value
 from clverdict.reference.inside.replay import Event, Query, Replay
 from clverdict.reference.inside.view import View
 
-MOST_VALUES, MOST_READS, MOST_HOPS = 8, 64, 32
+MOST_VALUES, MOST_READS = 8, 64
 LONGEST_TEXT = 60
 LARGEST_VALUE = 1 << 10
 
@@ -16,7 +16,7 @@ def value_of(name: str, text: str, is_unwritten: bool = False) -> Value:
     return Value(name, text if len(text) <= LONGEST_TEXT else f"{text[: LONGEST_TEXT - 3]}...", is_unwritten)
 
 
-def _reads(replay: Replay, event: Event) -> Iterator[Event]:
+def reads_before(replay: Replay, event: Event) -> Iterator[Event]:
     """Those of its statement up to it, the latest first. A function's parameters are read by the caller."""
     own = Query(journal.READS | journal.LINE | journal.STATEMENT, event.item, [event.statement])
     end = event.moment + bool(event.kind & journal.READS)
@@ -35,7 +35,7 @@ def deciding(replay: Replay, view: View, event: Event) -> Event:
 
 def values_at(replay: Replay, view: View, event: Event) -> tuple[Value, ...]:
     found: dict[str, Value] = {}
-    for read in _reads(replay, event):
+    for read in reads_before(replay, event):
         name, cell = view.accessed(read)
         is_shown = view.is_named(cell.entry) and not cell.entry.described.pitches
         if name in found or not is_shown or not cell.is_inside or cell.type.size > LARGEST_VALUE:
@@ -48,28 +48,3 @@ def values_at(replay: Replay, view: View, event: Event) -> tuple[Value, ...]:
         if len(found) < MOST_VALUES:
             found[name] = value_of(name, text, datum.is_unwritten)
     return tuple(one for one in reversed(found.values()) if one.name.rpartition(".")[0] not in found)
-
-
-def unwritten_source(replay: Replay, view: View, event: Event) -> str:
-    """Follows an unwritten value back from this statement, to the read of what nobody has written."""
-    name = ""
-    for _ in range(MOST_HOPS):
-        for read in _reads(replay, event):
-            replay.go_to(read)
-            shown, cell = view.accessed(read)
-            if cell.is_inside and view.read(cell, read.item).is_unwritten:
-                break
-        else:
-            returned = replay.last(Query(journal.RETURN, event.item, [event.statement]), *event.time)
-            inner = returned and replay.last(Query(journal.READS, event.item), *returned.time)
-            if not inner:
-                return name
-            event = inner
-            continue
-        name = shown if view.is_named(cell.entry) else name
-        span = replay.span(cell.entry, read.item, read.offset, read.size)
-        written = replay.last(Query(journal.WRITES, span=span), *read.time)
-        if not written or view.plan.sites[written.site].what == "variable":
-            return name
-        event = written
-    return ""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from clverdict.compiler.frontend import HEADERS
 from clverdict.compiler.ir import types as t
 from clverdict.compiler.ir import variables as v
 from clverdict.compiler.ir.variables import CType, Declared
@@ -65,8 +66,24 @@ class View:
             number = activation.caller or next((call.numbers[1] for call in calls), 0)
         return found
 
+    @cached_property
+    def meetings(self) -> set[int]:
+        """The statements with a barrier or a function of a group."""
+        stops = {site.stack[0] for site in self.plan.sites.each("barrier") if not site.name.startswith("sub_group.")}
+        return {
+            number
+            for number, one in self.statements.items()
+            if any(file == one.file and one.first <= (line, column) <= one.last for file, line, column in stops)
+        }
+
     def trail(self, site: Site) -> Trail:
         return trail_of(self.request.executable, self.request.signature.name, site)
+
+    def statements_at(self, trail: Trail) -> list[int]:
+        """Those on the line of its innermost place."""
+        place = trail[0]
+        on_line = (pair for pair in self.statements.items() if pair[1].first[0] <= place.line <= pair[1].last[0])
+        return [number for number, one in on_line if one.file.removeprefix(f"{HEADERS}/") == place.file]
 
     def ids(self, event: Event) -> tuple[int, ...]:
         return self._runner.launch.shape.work_item(event.group, event.item)
