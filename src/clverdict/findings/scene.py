@@ -38,3 +38,5 @@ class Effect(Struct, frozen=True):
     index: int = 0
     ours: str = ""
     other: str = ""
+    part: str = ""
+    """Of that element, as in `.place.x`."""

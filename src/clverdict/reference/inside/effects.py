@@ -11,10 +11,9 @@ from typing import Literal, NamedTuple
 from clverdict.compiler.runtime.journal import Journal
 from clverdict.compiler.runtime.memory import U8
 from clverdict.findings.scene import Effect
-from clverdict.reference.inside.data import Datum
+from clverdict.reference.inside.data import Datum, path_in
 from clverdict.reference.inside.patches import Patch
 from clverdict.reference.inside.replay import Event, Launch, Runner
-from clverdict.reference.inside.scenes import value_of
 from clverdict.reference.inside.view import Cell, View
 from clverdict.reference.storage import Storage
 
@@ -102,10 +101,11 @@ class Bench:
         if trial.is_reversed and self._view.plan.has_atomics and _words(pages, 2) == _words(pages, 3):
             return None  # atomics have handed out other places
         for cell, ours, other in (change for page in pages for change in self._changes(*page)):
-            element = self._view.whole(cell.entry).type.part
-            index = cell.offset // element.size if element else 0
-            texts = (value_of("", text).text for text in (ours, other))
-            return Effect(True, tried, runs, cell.entry.memory.name or cell.entry.described.owner, index, *texts)
+            whole = self._view.whole(cell.entry).type
+            element = whole.element if whole.kind == "array" else whole
+            index, within = divmod(cell.offset, element.size)
+            memory = cell.entry.memory.name or cell.entry.described.owner
+            return Effect(True, tried, runs, memory, index, ours, other, path_in(element, within, cell.type.size)[0])
         return Effect(True, tried, runs) if tried == "garbage" and result.faults - self._plain.faults else None
 
     def effect(self, trials: Sequence[Trial], tried: Literal["order", "garbage"]) -> Effect | None:

@@ -23,4 +23,4 @@ def evidence(effect: Effect) -> str:
         return f"the same bytes in {counted(effect.runs, 'run')} {otherwise}; a driver may still differ"
     if not effect.memory:
         return f"{otherwise}, it leads to a further fault"
-    return f"{otherwise}, `{effect.memory}[{effect.index}]` is {effect.other} and not {effect.ours}"
+    return f"{otherwise}, `{effect.memory}[{effect.index}]{effect.part}` is {effect.other} and not {effect.ours}"
