@@ -308,7 +308,8 @@ def test_the_limit_is_stated_and_leaves_the_session_as_it_was(tmp_path, monkeypa
 
 def test_includes_and_two_dimensions_with_an_offset(tmp_path):
     p = Process("")
-    text = '#include "sums.h"\r\nkernel void k(global int *out) {\r\n  out[0] = add(get_global_id(0), get_global_id(1));\r\n}'
+    text = '#include "sums.h"\r\nkernel void k(global int *out) {\r\n'
+    text += "  out[0] = add(get_global_id(0), get_global_id(1));\r\n}"
     p.program = p.add(c.CreateProgramWithSource(p.context, Data(text.encode("utf-8-sig"))))
     p.case.append(
         Includes(b"/my project", {b"/my project/sums.h": Data(b"int add(int x, int y) {\n  return x + y;\n}")})
