@@ -89,6 +89,7 @@ def test_vector_accesses_need_their_alignment(call, offset, expected):
         ('"%s", i ? "a" : "b"', ("printf-format", "warning")),
         ('"%p", (global void *)f', ("implementation-defined", "warning")),
         ('"%f", INFINITY', ("implementation-defined", "warning")),
+        ('"%10000d", i', ("implementation-defined", "warning")),
         ('"%a", x', ("implementation-defined", "warning")),
         ('"%#x %05d %.2s %ld %v2hlf %c%%", i, i, "abc", 1L, (float2)x, 65, i', None),
     ],
@@ -97,6 +98,17 @@ def test_printf(arguments, expected):
     rig, found = launched(f"if (!i) printf({arguments});")
     assert [(one.rule, one.severity, one.line) for one in found] == ([(*expected, 3)] if expected else [])
     assert rig.p.executor.printed[0][1].known == (not expected) or expected[1] == "error"
+
+
+def test_a_wide_conversion_is_printed_whole():
+    rig, _ = launched('if (!i) printf("%10000d", 7);')
+    assert rig.p.executor.printed[0][1].text == b"7".rjust(10000)
+
+
+def test_a_driver_may_say_that_printf_failed():
+    rig = Rig('kernel void k(global int *out) { out[0] = printf("x"); out[1] = 0; }', tier="judge")
+    rig.run("k", [np.ones(2, np.int32)], 1)
+    assert list(np.isinf(rig.contents[0].slack)) == [True] * 4 + [False] * 4
 
 
 def test_opencl_c_3_1_prints_sizes():

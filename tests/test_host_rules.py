@@ -159,6 +159,26 @@ def svm_freed_under_its_buffer(h, wrong):
     h(c.SVMFree(h.context, address))
 
 
+@story("host-memory-in-flight")
+def svm_changed_under_its_reader(h, wrong):
+    address, kernel = h.svm(F.SVM_FINE_GRAIN_BUFFER), h.kernel("copy", h.buffer(), h.buffer())
+    h(c.SetKernelArgSVMPointer(kernel, 1, address))
+    h.launch(kernel)
+    loans.note_svm_written(h.p, Data((bytes(63 if wrong else 64) + b"x").ljust(SIZE, b"\0"), address))
+    h.finish()
+
+
+@story("unordered-commands")
+def two_reads_into_one_array(h, wrong):
+    other, first, second = h.new_queue(), h.buffer(), h.buffer()
+    filled = h(c.EnqueueFillBuffer(h.queue, first, b"abcd", 4, 0, 64, event=True))
+    h.read(first, blocking=0)
+    h(c.Flush(h.queue))
+    h.read(second if wrong else first, queue=other, waits=[filled], blocking=0)
+    h.finish(other)
+    h.finish()
+
+
 @story("shared-kernel")
 def arguments_of_two_threads(h, wrong):
     kernel, mems = h.kernel("bump"), [h.buffer(), h.buffer()]

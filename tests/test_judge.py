@@ -143,3 +143,25 @@ def test_what_the_budget_leaves_out_is_inconclusive(cli, compiled, pocl):
     outcome = cli("run", "--budget", 0.001, "--", compiled(workloads / "saxpy.c"), 20, cwd=workloads, env=pocl)
     assert outcome.status == 4
     assert "the budget left out" in outcome.errors[0]["message"]
+
+
+SILENT_THREAD = """
+import threading, numpy as np, pyopencl as cl
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
+source = "kernel void k(global volatile int *a, global int *o) { for (int j = 0; j < 99999; j++) *o |= *a; }"
+shared, out = cl.fsvm_empty(context, 1, np.int32), np.zeros(1, np.int32)
+shared[0], mem = 0, cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=out)
+def count():
+    while True:
+        shared[0] += 1
+threading.Thread(target=count, daemon=True).start()
+cl.Program(context, source).build().k(queue, (1,), None, cl.SVM(shared), mem)
+cl.enqueue_copy(queue, out, mem)
+"""
+
+
+def test_a_thread_that_only_writes_svm_gets_no_driver_accused(cli, pocl):
+    outcome = cli("run", "--", sys.executable, "-c", SILENT_THREAD, env=pocl)
+    assert outcome.report["coverage"]["launches"] == 1, outcome.err
+    assert not any(one["blame"] == "driver" for one in outcome.errors), outcome.err

@@ -215,3 +215,30 @@ def test_a_fault_is_named_within_a_small_address_space(cli, compiled):
     folder = CASES / "program_faults"
     done = cli("check", "--", compiled(folder / "global_size_rounded_up.c"), cwd=folder, preexec_fn=limit)
     assert (done.status, done.rules) == (1, {"out-of-bounds"}), done.err
+
+
+@pytest.mark.parametrize(("words", "is_excused"), [(1 << 14, False), (1 << 15, True)])
+def test_no_driver_is_held_to_a_huge_private_array(words, is_excused):
+    rig = Rig(f"kernel void k(global int *a) {{ int own[{words}]; own[a[0]] = 1; a[1] = own[a[0]]; }}")
+    assert not rig.run("k", [np.zeros(2, np.int32)], 1)
+    assert bool(rig.prepared.request.executable.peculiarity("k")) == is_excused
+
+
+@pytest.mark.parametrize("is_rebuilt", [False, True])
+def test_a_variable_may_keep_its_value_through_another_build(is_rebuilt):
+    host = host_with("global int n = 5; kernel void k(global int *a) { a[0] = ++n; }")
+    host.launch(kernel := host.kernel("k", host.buffer()), 1)
+    host(c.ReleaseKernel(kernel))
+    if is_rebuilt:
+        host(c.BuildProgram(host._program, [], b"-cl-std=CL3.0", 0))
+    host.launch(host.kernel("k", mem := host.buffer()), 1)
+    assert host.p.objects.live[mem].storage.spoiled == is_rebuilt
+
+
+def test_a_write_to_what_may_be_the_hosts_memory_may_reach_any_buffer():
+    source = "kernel void k(global ulong *a) { *(global int *)(a[0] + 0x7f0000000000) = 9; }"
+    host = host_with(source, SVM_CAPABILITIES=15)
+    other = host.buffer()
+    host.launch(host.kernel("k", host.buffer()), 1)
+    assert found_by(host) == {("error", "not-judged")}
+    assert host.p.objects.live[other].storage.spoiled and host.p.executor.hazards.derailed

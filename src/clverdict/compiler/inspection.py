@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from clverdict.api import paths
 from clverdict.cache import cached
-from clverdict.compiler import frontend
+from clverdict.compiler import definitions, frontend
 from clverdict.compiler.frontend import CONSTRUCTOR, KERNEL_BODY, Diagnostic, Source
 from clverdict.compiler.ir.module import NAME, Module
 from clverdict.compiler.macros import vendor_macros
@@ -56,6 +56,7 @@ _OPAQUE = r"image[123]d\w*_t|sampler_t|event_t"
 WORTH_A_SCAN = re.compile(
     rf"pragma|Pragma|bool|enum|as_\w+\(|memory_order|memory_scope|FP_ILOGB|__OPENCL_VERSION__|{_OPAQUE}|{'|'.join(OWN_TEXTS)}".encode()
 )
+JUMPS = re.compile(rb"goto|switch")
 MARKER = re.compile(r'^# (\d+) "(.*)".*\n', re.M)
 LITERAL = re.compile(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'""")
 PRAGMA = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+(.*)", re.M)
@@ -232,7 +233,7 @@ def _lanes(kind: str) -> int:
     return int(kind[1:].split()[0]) if kind.startswith("<") else 1
 
 
-def _of_code(module: Module) -> Iterator[Concern]:
+def _of_code(module: Module, may_jump: bool) -> Iterator[Concern]:
     calls = _Calls(module)
     try:
         TopologicalSorter({name: calls.callees[name] for name in calls.reached}).prepare()
@@ -248,6 +249,10 @@ def _of_code(module: Module) -> Iterator[Concern]:
         header, body = module.functions[name].header, module.functions[name].body
         if found := re.search(r"@__(?:enqueue_kernel|get_kernel)_.*", body):
             yield calls.concern(Why.ENQUEUES, "", name, found[0])
+        if " spir_kernel " not in header and (reserved := definitions.reserved_name(name)):
+            yield calls.concern(Why.RESERVED_NAME, reserved, name, header)
+        if may_jump and definitions.is_irreducible(body):
+            yield calls.concern(Why.IRREDUCIBLE, module.source_name(header) or name, name, header)
         if header.startswith("define available_externally"):
             yield calls.concern(Why.PLAIN_INLINE, name, name, header)
         for found in re.finditer(r"%astype\d* = bitcast (<[^>]*>|\w+) \S+ to (<[^>]*>|\w+).*", body):
@@ -272,8 +277,8 @@ def _first_of_each_kind(concerns: list[Concern]) -> list[Concern]:
 
 def concerns_of(source: Source, target: Target, output: frontend.Output) -> list[Concern]:
     def find() -> list[Concern]:
-        found = [*_of_warnings(output.diagnostics), *_of_text(source, target), *_of_code(Module(output.ir or ""))]
-        return _first_of_each_kind(found)
+        of_code = _of_code(Module(output.ir or ""), any(map(JUMPS.search, source.texts)))
+        return _first_of_each_kind([*_of_warnings(output.diagnostics), *_of_text(source, target), *of_code])
 
     in_source = cached(("ir", "concerns", frontend.cache_key(source, target)), list[Concern], find)
     return [*in_source, *of_options(source.options, target)]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from clverdict.compiler.ir.module import NAME, Module
 from clverdict.findings.facts.build import Concern, Why
 
-_TYPE_WORD = re.compile(r"(?<![%@\w.])(?:<\d+ x|i\d+\b|half\b|float\b|double\b|void\b|ptr\b|addrspace\(\d\))")
+_TYPE_WORD = re.compile(r"(?<![%@\w.])(?:<\d+ x|i\d+\b|half\b|float\b|double\b|void\b|ptr\b|signext\b|addrspace\(\d\))")
 _ARRAY_OF_SCALARS = re.compile(r"(?:global|constant) ((?:\[\d+ x )*)(i\d+|half|float|double|<\d+ x \w+>)")
 
 

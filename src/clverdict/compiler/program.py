@@ -19,12 +19,15 @@ from clverdict.compiler.ir.module import Initial, block_number
 from clverdict.compiler.ir.reader import Argument as Argument
 from clverdict.compiler.ir.reader import Reader, room_for
 from clverdict.compiler.ir.reader import Signature as Signature
+from clverdict.compiler.ir.types import PRIVATE
 from clverdict.compiler.plan import Liberties, Plan, Variant
 from clverdict.compiler.spirv.reader import SpirvReader
 from clverdict.compiler.spirv.unit import Intermediate
 from clverdict.compiler.target import Options, Setting, Target, language_of
 from clverdict.findings.facts.build import Concern, Why
 
+PRIVATE_BYTES = 1 << 16
+"""No query tells how much private memory a device has, so no driver is held to a kernel that needs more than this."""
 MOST_ALTERNATIVES = 64
 DEVICE_CALLS = re.compile(r'\ndeclare .*(?:"spirv.(?:Queue|DeviceEvent)"|@__get_kernel_)')
 
@@ -146,8 +149,11 @@ class Executable:
         about = (one for one in self.concerns if one.kernels is None or kernel in one.kernels)
         if found := next((one for one in about if one.may_differ), None):
             return found
-        if any(plan.guesses for (name, _), plan in self._plans.items() if name == kernel):
+        plans = [plan for (name, _), plan in self._plans.items() if name == kernel]
+        if any(plan.guesses for plan in plans):
             return Concern(Why.RACING_GUESS, kernel)
+        if any(sum(one.size for one in plan.memories if one.space == PRIVATE) > PRIVATE_BYTES for plan in plans):
+            return Concern(Why.TOO_MUCH_MEMORY, kernel)
         return Concern(Why.OPEN_MACROS, ", ".join(self._open_macros)) if self._settings is None else None
 
     @cached_property

@@ -67,11 +67,14 @@ class Conduct:
         return call is not None and not call.number and effects(call).receives
 
     def _last_work(self) -> tuple[c.Call | None, Command | None]:
-        """The call that the process was busy with, and if that only waits, the command that it waits for."""
+        """The call that the process was busy with, and the launch that it makes or the command that it waits for."""
         call = self._playback.unfinished or self._playback.latest
         queue = self._platform.objects.find(Queue, call.queue) if isinstance(call, c.Finish) else None
         if queue and queue.last:
             return queue.last.call, queue.last
+        if isinstance(call, c.Enqueue) and call.role == "LAUNCH":
+            queue = self._platform.objects.find(Queue, call.queue)
+            return call, queue.last if queue and queue.last and queue.last.id == call.number else None
         return call if call and call.number else self._playback.latest, None
 
     def end(self) -> None:

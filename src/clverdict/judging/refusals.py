@@ -10,7 +10,7 @@ from clverdict.compiler.frontend import Source, beyond_the_standard
 from clverdict.compiler.inspection import from_diagnostic
 from clverdict.compiler.ir import types as t
 from clverdict.compiler.plan import Variant
-from clverdict.compiler.program import Executable
+from clverdict.compiler.program import PRIVATE_BYTES, Executable
 from clverdict.findings.facts.build import Concern, Why
 from clverdict.reference.objects import Build
 from clverdict.reference.profile import Profile
@@ -27,8 +27,6 @@ BEYOND_THE_STANDARD = re.compile(
     rb"\b(?:asm|__asm\w*|__builtin_\w+|__sync_\w+|__atomic_\w+|extern|typeof|__typeof\w*|overloadable|goto)\b"
     rb"|long\s+long"
 )
-PRIVATE_BYTES = 1 << 16
-"""No query tells how much private memory a device has, so a kernel that needs more than this may be refused."""
 RESOURCES = re.compile(
     r"(?i)too (much|many|large)|exceed|out of (memory|resources)|limit|no space|permission|No such file"
     r"|(?<!symbols )not found"

@@ -82,12 +82,16 @@ def _without_replay(hearing: Hearing) -> list[Finding]:
 def _ruling(
     hearing: Hearing, findings: list[Finding], accusations: list[Accusation], doubt: Doubt | None = None, tries: int = 0
 ) -> Ruling:
-    """Weighs the accusations against warnings. `doubt` is cast on the first, which so many `tries` did not show."""
+    """Weighs the accusations against warnings. `doubt` is cast on the first, which so many `tries` did not show.
+
+    Those showed none of the others either, so each keeps its own doubt."""
     ruling, merged = Ruling(hearing, findings), Findings()
     for accusation in accusations:
         finding = accusation.finding
         if doubt and accusation is accusations[0]:
             finding = accusation.unproved(doubt, tries)
+        elif doubt and tries and (own := _doubt_about(hearing, accusation)):
+            finding = accusation.unproved(own, tries)
         elif excuse := accusation.excuse(findings):
             finding = accusation.unproved(excuse)
         elif finding.blame == "driver":

@@ -14,6 +14,7 @@ from clverdict.compiler import Unsupported
 from clverdict.compiler.program import Executable
 from clverdict.findings import RULES, Finding, Findings, Outcome
 from clverdict.findings.facts import gaps
+from clverdict.findings.facts.kernel import HostPointer
 from clverdict.findings.facts.language import SpinWait
 from clverdict.reference.blame import blame, name_of
 from clverdict.reference.box import Box
@@ -153,6 +154,7 @@ class Executor:
                     self.left_out += 1
                     blame(self._findings, gaps.BeyondQuota(quota.launches, is_skipped=False), command.call)
                     return execution
+                measure |= bool(self.shared) and not self.shared.keys().isdisjoint(request.storages)
                 return self.launcher.run(request, values, manner, measure)
         except Unsupported as unsupported:
             why = gaps.Lacking(str(unsupported))
@@ -172,9 +174,10 @@ class Executor:
         for finding in execution.findings:
             self._findings.add(finding, finding.place)
             rule = RULES[finding.rule]
-            if finding.severity == "error" and rule.derails:
+            is_unseen = isinstance(finding.facts, HostPointer)  # the address may as well be that of a buffer
+            if finding.severity == "error" and (rule.derails or is_unseen):
                 self.hazards.derailed = True
-                if rule.strays and not finding.facts.only_reads:
+                if (rule.strays or is_unseen) and not finding.facts.only_reads:
                     self.hazards.stray(command)
 
     def _stopped(self, command: Command, request: Request, execution: Execution) -> None:

@@ -24,6 +24,15 @@ def runs(pages: Iterable[int], size: int) -> Iterator[Box]:
         yield Box(first * PAGE, min(last * PAGE, size) - first * PAGE)
 
 
+def changes(before: memoryview, after: bytes) -> Iterator[Box]:
+    """In each page that differs, from the first byte that does to the last."""
+    for start in range(0, len(after), PAGE):
+        part = slice(start, start + PAGE)
+        if bits := int.from_bytes(before[part], "little") ^ int.from_bytes(after[part], "little"):
+            first, end = ((bits & -bits).bit_length() - 1) // 8, (bits.bit_length() + 7) // 8
+            yield Box(start + first, end - first)
+
+
 class HostCopy:
     """What one allocation holds in the application's process."""
 

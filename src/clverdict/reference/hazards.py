@@ -94,10 +94,10 @@ class Hazards:
         history: History | None = storage.history
         return history.users() if history else iter(())
 
-    def writers(self, storage: Storage, box: Box) -> list[Command]:
+    def in_flight(self, storage: Storage, box: Box, writes: bool) -> list[Command]:
         """Those that the host has not seen complete."""
         history: History | None = storage.history
-        return history.writers(box) if history else []
+        return history.in_flight(box, writes) if history else []
 
     @property
     def wants_footprints(self) -> bool:
@@ -206,7 +206,7 @@ class Hazards:
 
     def moves(self, command: Command, storage: Storage, box: Box) -> None:
         """A migration that keeps the contents. Drivers take it for a hint, so it gets only a warning."""
-        for writer in self.writers(storage, box):
+        for writer in self.in_flight(storage, box, True):
             if not command.follows(writer):
                 self._unordered(command, storage, False, writer, True, "warning")
                 storage.spoiled = True

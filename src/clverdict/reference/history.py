@@ -81,10 +81,10 @@ class History:
         if len(self._own) + len(self._indexed) > self._sweep_at:
             self._sweep()
 
-    def writers(self, box: Box) -> list[Command]:
-        """Those that have written any of it, and that the host has not seen complete."""
+    def in_flight(self, box: Box, writes: bool) -> list[Command]:
+        """Those that have written, or read, any of it, and that the host has not seen complete."""
         self._index_own()
-        near = (one for part in (self._covered, self._recent) for one in part[True].overlapping(box.start, box.end))
+        near = (one for part in (self._covered, self._recent) for one in part[writes].overlapping(box.start, box.end))
         found = (self._indexed[access] for access in near if access.box.overlaps(box))
         return [command for command in found if not command.is_seen]
 

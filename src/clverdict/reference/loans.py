@@ -13,6 +13,7 @@ from clverdict.findings import CallName, Finding, Severity
 from clverdict.findings.facts import host as facts
 from clverdict.reference.blame import blame, name_of
 from clverdict.reference.box import Box
+from clverdict.reference.fine_grained import changes
 from clverdict.reference.objects import Svm
 from clverdict.reference.schedule import Command, Queue
 from clverdict.reference.state import State
@@ -53,13 +54,13 @@ def note_touched(p: State, number: int) -> None:
 
 
 def _writer_in_flight(p: State, svm: Svm) -> Command | None:
-    return next(iter(p.executor.hazards.writers(svm.storage, svm.storage.whole)), None)
+    return next(iter(p.executor.hazards.in_flight(svm.storage, svm.storage.whole, True)), None)
 
 
-def _used_in_flight(p: State, svm: Svm, writer: Command) -> None:
+def _used_in_flight(p: State, svm: Svm, user: Command, writes: bool = True) -> None:
     """Without atomics, the host may use fine-grained SVM beside a command only in bytes that this leaves alone."""
-    if not (svm.has_atomics and writer.atomic):
-        blame(p.findings, facts.SvmUsedInFlight(svm.storage.name), writer.call, "any", severity="warning")
+    if not (svm.has_atomics and user.atomic):
+        blame(p.findings, facts.SvmUsedInFlight(svm.storage.name, writes), user.call, "any", severity="warning")
 
 
 def shared_part(p: State, data: Data) -> tuple[Svm, Box] | None:
@@ -82,6 +83,16 @@ def _check_copies(p: State, svm: Svm, held: memoryview, box: Box, content: bytes
             p.executor.hazards.stray(command)
 
 
+def _check_launches(p: State, svm: Svm, held: memoryview, box: Box, content: bytes) -> None:
+    """Nor what a launch may yet read. Only the first and the last byte that it reads are known, so this warns."""
+    if not p.executor.hazards.in_flight(svm.storage, box, False):
+        return
+    for changed in changes(held[box.start : box.end], content):
+        for reader in p.executor.hazards.in_flight(svm.storage, changed.moved(box.start), False):
+            if reader.launch and not reader.assumed:
+                return _used_in_flight(p, svm, reader, writes=False)
+
+
 def note_svm_written(p: State, data: Data) -> None:
     if not (found := shared_part(p, data)):
         return
@@ -92,6 +103,7 @@ def note_svm_written(p: State, data: Data) -> None:
         _used_in_flight(p, svm, writer)
     if svm.copies and not p.executor.hazards.lost:
         _check_copies(p, svm, svm.host_copy.data, box, data.content)
+    _check_launches(p, svm, svm.host_copy.data, box, data.content)
     svm.host_copy.write(box.start, data.content)
     svm.storage.write(box, data.content)
 

@@ -213,7 +213,7 @@ class Build(Struct, eq=False):
     executable: Executable | None = None
     variables: dict[str, Storage] = field(default_factory=dict)
     spoiled: bool = False
-    """A launch was left out, so its variables may hold anything."""
+    """Its variables may hold anything: a launch was left out, or they may have kept what an earlier build left."""
 
 
 class Program(Owned, kw_only=True):

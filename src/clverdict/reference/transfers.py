@@ -146,6 +146,17 @@ def _exchange(p: State, kind: int, source: Part, target: Part) -> Work:
     return Work(kind) if source[:2] == target[:2] else copy(p, kind, source, target)
 
 
+def _check_destination(p: State, command: Command, part: Part, host: Box) -> None:
+    """Of unordered reads into one piece of host memory. Parts that overlap often bring the same bytes, so it warns."""
+    for other in p.schedule.receivers(host):
+        if not other.received or other.is_seen or command.follows(other):
+            continue
+        if other.host != host or other.received.contents.data != part.storage.read(part.box):
+            facts = UnorderedOnHost(name_of(other.call), writes=True)
+            blame(p.findings, facts, command.call, "writes", other.id, "warning")
+            command.assumed = other.assumed = True
+
+
 def read(p: State, kind: int, part: Part, host: Box) -> Work:
     if p.objects.addresses.additions and (shared := _in_place(p, host)):
         return _exchange(p, kind, part, shared)
@@ -153,6 +164,8 @@ def read(p: State, kind: int, part: Part, host: Box) -> Work:
 
     def run(command: Command) -> None:
         p.executor.touch(command, storage, box, False)
+        if p.schedule.concurrent:
+            _check_destination(p, command, part, host)
         receive(p, command, part)
         if addresses.additions and (target := unmapped_svm(p, host)):
             target.storage.copy(target.box, storage, box)

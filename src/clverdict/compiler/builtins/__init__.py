@@ -45,6 +45,10 @@ def _find(name: str, real: bool) -> Builtin | None:
     return convert.find(name, real) or next((found for family in families if (found := family.find(name))), None)
 
 
+def is_known(name: str) -> bool:
+    return bool(_find(name, False) or _find(name, True))
+
+
 @cache
 def _takes(define: Callable[..., object], count: int) -> bool:
     try:

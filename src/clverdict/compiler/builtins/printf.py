@@ -11,11 +11,11 @@ from clverdict.compiler.ir import types as t
 from clverdict.compiler.ir.model import Address, Value
 from clverdict.compiler.plan import POINTER, REAL, WHOLE
 from clverdict.compiler.runtime import faults
+from clverdict.findings.latitude import Latitude
 
 
 def _is_literal(value: Value) -> bool:
-    """clang names each string literal `.str`, with a number."""
-    return isinstance(value, Address) and not value.offset and ":.str" in value.root.symbol
+    return isinstance(value, Address) and not value.offset and value.root.is_literal
 
 
 def _emit(e: Emitter, *args: Shadowed) -> Shadowed:
@@ -37,7 +37,7 @@ def _emit(e: Emitter, *args: Shadowed) -> Shadowed:
     with b.when(following.test("sle", e.setting("printed.room"))):
         for index, word in enumerate(words):
             e.setting("printed.words").at((used + index) * 8).store(word)
-    return e.constant(t.I32, 0)
+    return e.left_open(e.constant(t.I32, 0), Latitude.LEFT_OPEN)  # it may fail, as when its buffer is full
 
 
 def find(name: str) -> Builtin | None:

@@ -4,6 +4,8 @@ Most are warnings: they are of things that working programs do. A check that the
 be needless is not emitted.
 """
 
+from functools import reduce
+from operator import or_
 from typing import TYPE_CHECKING
 
 from clverdict.compiler.emit.builder import Register
@@ -18,6 +20,8 @@ from clverdict.compiler.runtime.layout import READ, Allocation
 
 if TYPE_CHECKING:
     from clverdict.compiler.emit.emitter import Emitter
+
+NEAR_NULL = 1 << 24
 
 
 def _if_defined(test: Register, *values: Shadowed) -> Register:
@@ -125,16 +129,42 @@ def related(e: "Emitter", first: Shadowed, second: Shadowed, what: str) -> None:
             e.warn_if(stray, layout.STRAY_POINTER, e.site(what), pointer.owner, offset=pointer.value)
 
 
-def same_space(e: "Emitter", first: Shadowed, second: Shadowed) -> None:
-    """Two pointers are tested for equality. Generic ones may have the same bits in different address spaces."""
-    assert first.source and second.source and second.owner
-    mine, theirs = (
-        {root.space for root in e.provenance.targets(each.source)} for each in (first, second) if each.source
-    )
-    if mine and theirs and len(mine | theirs) > 1:
-        both = e.about(first, "size").nonzero & e.about(second, "size").nonzero
-        differ = _if_defined(both & e.about(first, "space").test("ne", e.about(second, "space")), first, second)
-        e.warn_if(differ, layout.UNRELATED, e.site("spaces"), first.owner, other_allocation=second.owner)
+def _has_strayed(e: "Emitter", pointer: Shadowed) -> Register:
+    """A large number with no allocation is taken to be the host's pointer, and a small one an offset from NULL."""
+    return _outside(e, pointer) & (e.about(pointer, "size").nonzero | pointer.value.test("ult", NEAR_NULL))
+
+
+def _may_touch(e: "Emitter", first: Shadowed, second: Shadowed) -> Register:
+    """Whether one is at the end of its object, and the other at the start of what may lie next to that."""
+    pairs = (first, second), (second, first)
+    return reduce(or_, (one.value.test("eq", e.about(one, "size")) & other.value.test("eq", 0) for one, other in pairs))
+
+
+def equated(e: "Emitter", first: Shadowed, second: Shadowed) -> None:
+    """Two pointers are tested for equality. Where objects lie, and whether literals share bytes, is open."""
+    assert first.source and second.source and first.owner and second.owner
+    for pointer in (first, second):
+        if not isinstance(pointer.source, Address) or pointer.source.offset:
+            stray = _if_defined(_has_strayed(e, pointer), pointer)
+            e.warn_if(stray, layout.STRAY_POINTER, e.site("compared"), pointer.owner, offset=pointer.value)
+    mine, theirs = e.provenance.targets(first.source), e.provenance.targets(second.source)
+    if not mine or not theirs or len(mine | theirs) == 1:
+        return
+    store = e.about(first, "store")
+    are_two = first.owner.test("ne", second.owner) & ~(store.nonzero & store.test("eq", e.about(second, "store")))
+    are_two &= e.about(first, "size").nonzero & e.about(second, "size").nonzero
+    in_one_space = e.about(first, "space").test("eq", e.about(second, "space"))
+    tests = {"spaces": ~in_one_space, "neighbours": in_one_space & _may_touch(e, first, second)}
+    if all(any(root.is_literal for root in roots) for roots in (mine, theirs)):
+        tests["literals"] = _is_literal(e, first, mine) & _is_literal(e, second, theirs)
+    for what, test in tests.items():
+        is_open = _if_defined(are_two & test, first, second)
+        e.warn_if(is_open, layout.UNRELATED, e.site(what), first.owner, other_allocation=second.owner)
+
+
+def _is_literal(e: "Emitter", pointer: Shadowed, roots: frozenset[Root]) -> Register:
+    literals = sorted((root for root in roots if root.is_literal), key=lambda root: root.index)
+    return reduce(or_, (e.allocation(root).test("eq", pointer.owner or 0) for root in literals))
 
 
 def disjoint(e: "Emitter", op: Bulk, target: Shadowed, source: Shadowed, size: Shadowed) -> None:

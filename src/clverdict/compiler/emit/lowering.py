@@ -179,7 +179,7 @@ class Lowering(Emitter):
                 if ordered := op.predicate not in ("eq", "ne"):
                     checks.related(self, args[0], args[1], "compared")
                 else:
-                    checks.same_space(self, args[0], args[1])
+                    checks.equated(self, args[0], args[1])
                 return self._between(args[0], args[1], result, ordered)
             case Compare():
                 return self.compare(op.predicate, *args)

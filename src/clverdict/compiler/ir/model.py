@@ -90,6 +90,11 @@ class Root:
     def is_fixed(self) -> bool:
         return self.is_const or self.space == CONSTANT
 
+    @property
+    def is_literal(self) -> bool:
+        """clang names each string literal `.str`, with a number."""
+        return ":.str" in self.symbol
+
 
 @dataclass(eq=False, slots=True)
 class Address:

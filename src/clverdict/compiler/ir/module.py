@@ -145,7 +145,8 @@ class Tokens:
                     kind = self.type()
                     found = found._replace(by_value=kind) if word == "byval" else found._replace(is_result=True)
                 else:
-                    found = found._replace(reach=int(self.take()))
+                    implied = Promise.NOT_NULL if word == "dereferenceable" else Promise.NONE
+                    found = found._replace(promises=found.promises | implied, reach=int(self.take()))
                 self.at += 1
         return found
 

@@ -18,6 +18,8 @@ class Why(Enum):
     OWN_PRAGMA = auto()
     INNER_SAMPLER = auto()
     OTHER_LANES = auto()
+    IRREDUCIBLE = auto()
+    RESERVED_NAME = auto()
     RECURSION = auto()
     OTHER_DECLARATION = auto()
     # It breaks a rule that compilers let pass, with one meaning.
@@ -50,10 +52,10 @@ class Why(Enum):
     NOT_VALIDATED = auto()
 
 
-_OPEN = frozenset((Why.OPEN_IN_SOURCE, Why.OWN_VALUE, Why.OWN_SIZE, Why.OWN_PRAGMA, Why.INNER_SAMPLER))
+_OPEN = frozenset((Why.OPEN_IN_SOURCE, Why.OWN_VALUE, Why.OWN_SIZE, Why.OWN_PRAGMA, Why.INNER_SAMPLER, Why.IRREDUCIBLE))
 IMPLEMENTATION_DEFINED = _OPEN | {Why.OTHER_OPTIONS, Why.OTHER_LANES}
 """Real programs count on `as_type` to keep the order of bytes in memory, and we hold a driver to that."""
-_UNDEFINED = frozenset((Why.UNDEFINED_IN_SOURCE, Why.RECURSION, Why.OTHER_DECLARATION))
+_UNDEFINED = frozenset((Why.UNDEFINED_IN_SOURCE, Why.RECURSION, Why.OTHER_DECLARATION, Why.RESERVED_NAME))
 _TOLERATED = frozenset((Why.BROKEN_CONSTRAINT, Why.PLAIN_INLINE, Why.MISSING_EXTENSION, Why.NEWER_LANGUAGE))
 _OTHER_CODE = frozenset(
     (Why.VENDOR_MACRO, Why.VENDOR_MATHS, Why.OPEN_MACROS, Why.UNCHECKED_PROMISE, Why.CONSTRUCTORS, Why.ENQUEUES)

@@ -33,6 +33,12 @@ class OwnSpelling(Facts, frozen=True):
     text: str
 
 
+class LongConversion(Facts, frozen=True):
+    RULE = "implementation-defined"
+    conversion: str
+    limit: int
+
+
 class BlockFlaw(Enum):
     PARTIAL_SUB_GROUP = auto()
     WIDE_PIXELS = auto()

@@ -40,10 +40,11 @@ class Unordered(Use, frozen=True):
 
 
 class UnorderedOnHost(Facts, frozen=True):
-    """A write's source is the destination of a read that nothing orders before it."""
+    """A transfer's host memory is the destination of a read that nothing orders before it."""
 
     RULE = "unordered-commands"
     read: CallName
+    writes: bool = False
 
 
 class StagingOverrun(Use, frozen=True):
@@ -135,6 +136,7 @@ class TransferredInPlace(Facts, frozen=True):
 class SvmUsedInFlight(Facts, frozen=True):
     RULE = "host-memory-in-flight"
     memory: str
+    command_writes: bool
 
 
 class WroteReadMapping(Facts, frozen=True):

@@ -226,8 +226,9 @@ def build_program(p: State, call: c.BuildProgram | c.CompileProgram) -> None:
     with _noting_failure(p, call):
         options = _options(call.options, S.INVALID_BUILD_OPTIONS if whole else S.INVALID_COMPILER_OPTIONS)
         for profile in profiles:
-            earlier = program.builds[profile.id].units
-            program.builds[profile.id] = build = Build(options=call.options or b"")
+            earlier = (before := program.builds[profile.id]).units
+            has_changed = before.spoiled or any(storage.version for storage in before.variables.values())
+            program.builds[profile.id] = build = Build(options=call.options or b"", spoiled=has_changed)
             if program.module:
                 module = Intermediate(program.module, options, tuple(sorted(program.constants.items())))
                 build.units = [_read(build, module, profile.target, status)]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from clverdict.compiler.plan import POINTER, REAL, WHOLE
 from clverdict.findings import Facts, Finding, Severity
 from clverdict.findings.facts.build import Why
-from clverdict.findings.facts.builtins import BadFormat, FormatFlaw, OwnSpelling
+from clverdict.findings.facts.builtins import BadFormat, FormatFlaw, LongConversion, OwnSpelling
 from clverdict.findings.facts.gaps import TooMuchOutput
 from clverdict.reference.launch.conversions import converted
 from clverdict.reference.launch.places import finding_at, trail_of
@@ -19,7 +19,9 @@ from clverdict.reference.launch.prepared import PRINTED_WORDS, Prepared
 
 CONVERSION = re.compile(rb"%([-+ #0]*)(\d*)(\.\d*)?(?:v(\d*))?(hh|hl|h|ll|l|[jztL])?(.|$)", re.S)
 LENGTH_BITS = {b"hh": 8, b"h": 16, b"hl": 32, b"l": 64}
-MAX_WIDTH = 1 << 12
+SURE_WIDTH, MAX_WIDTH = 4095, 1 << 16
+"""What every implementation must print for one conversion, and the most that we do."""
+MAX_TEXT = 1 << 30
 KINDS = dict.fromkeys(b"diouxXc", WHOLE) | dict.fromkeys(b"fFeEgGaA", REAL) | dict.fromkeys(b"sp", POINTER)
 
 
@@ -153,6 +155,7 @@ class _Printer:
         prints_own_text = any(concern.why is Why.PRINTS_OWN_TEXT for concern in self._executable.concerns)
         self.printout = Printout(known=not prints_own_text)
         self.findings: dict[tuple[int, str], Finding] = {}
+        self.size = 0
 
     def _find(self, site: int, facts: Facts, severity: Severity) -> None:
         if known := self.findings.get((site, f"{facts.rule} {severity}")):
@@ -170,6 +173,8 @@ class _Printer:
         letter, shown = conversion.letter, conversion.shown
         if conversion.is_undefined:
             self._leave_open(site, BadFormat(FormatFlaw.USELESS_PART, shown))
+        if max(conversion.width, 0 if letter == b"s" else conversion.precision or 0) > SURE_WIDTH:
+            self._leave_open(site, LongConversion(shown, SURE_WIDTH))
         if letter == b"s":
             string = _string(self._prepared, *words)
             if not conversion.is_literal:
@@ -192,21 +197,28 @@ class _Printer:
             parts = parse(_string(self._prepared, *next(values)), tuple(arguments[1:]), self._size_bits)
             pieces = [part if isinstance(part, bytes) else self._convert(site, part, next(values)) for part in parts]
             self.printout.pieces.append(b"".join(pieces))
+            self.size += len(self.printout.pieces[-1])
         except FormatError as error:
             self._find(site, error.facts, "error")
+
+
+def _too_much(prepared: Prepared, findings: list[Finding]) -> Printout:
+    findings.append(Finding(TooMuchOutput(), kernel=prepared.request.signature.name))
+    return Printout(spoiled=True)
 
 
 def collect(prepared: Prepared, findings: list[Finding]) -> Printout:
     printed, printer = prepared.core.printed, _Printer(prepared)
     if printed.count > PRINTED_WORDS:
-        findings.append(Finding(TooMuchOutput(), kernel=prepared.request.signature.name))
-        return Printout(spoiled=True)
+        return _too_much(prepared, findings)
     printout = printer.printout
     words = iter(memoryview(ctypes.string_at(printed.words, 8 * printed.count)).cast("Q"))
     for site in words:
         printout.items.add((next(words), next(words)))
         printout.certain &= not next(words)
         printer.print(site, words)
+        if printer.size > MAX_TEXT:
+            return _too_much(prepared, findings)
     findings += printer.findings.values()
     if prepared.tier == "judge":
         printout.known &= not prepared.doubted_sites()

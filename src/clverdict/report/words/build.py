@@ -35,6 +35,16 @@ SAYINGS = {
         "Use shifts and masks, or upsample.",
         in_c("Reinterpreting Types Using as_type() and as_typen()"),
     ),
+    Why.IRREDUCIBLE: _Saying(
+        "a loop in `{}` can be entered in the middle, and each implementation says whether that is legal",
+        "Enter the loop at its top only.",
+        in_c("Restrictions"),
+    ),
+    Why.RESERVED_NAME: _Saying(
+        "the source defines `{}`, and a compiler may take that for its own function of this name",
+        "Give it another name.",
+        "C99 7.1.3",
+    ),
     Why.OTHER_DECLARATION: _Saying(
         "one unit declares `{}` with another type than its definition has", "Declare it in one header.", "C99 6.2.7"
     ),

@@ -9,6 +9,7 @@ from clverdict.findings.facts.builtins import (
     BlockFlaw,
     Breach,
     FormatFlaw,
+    LongConversion,
     OutsideDomain,
     OwnSpelling,
 )
@@ -175,6 +176,12 @@ def _outside_domain(facts: OutsideDomain, _: Finding) -> Words:
 def _own_spelling(facts: OwnSpelling, _: Finding) -> Words:
     message = f"`{facts.conversion}` prints `{facts.text}`, which each implementation spells in its own way"
     return Words(message, fix="Let nothing parse or compare this text.", spec=in_c("printf Format String"))
+
+
+@words.register
+def _long_conversion(facts: LongConversion, _: Finding) -> Words:
+    message = f"`{facts.conversion}` prints more than the {facts.limit:,} characters that one conversion is sure of"
+    return Words(message, fix="Print it in parts.", spec="C99 7.19.6.1")
 
 
 @words.register

@@ -38,7 +38,8 @@ def _unordered(facts: h.Unordered, finding: Finding) -> Words:
 
 @words.register
 def _unordered_on_host(facts: h.UnorderedOnHost, finding: Finding) -> Words:
-    return Words(f"{command(finding.call)} reads host memory that {command(facts.read)} may still be writing")
+    verb = _verb(facts.writes)
+    return Words(f"{command(finding.call)} {verb} host memory that {command(facts.read)} may still be writing")
 
 
 @words.register
@@ -135,8 +136,9 @@ def _transferred_in_place(facts: h.TransferredInPlace, finding: Finding) -> Word
 
 @words.register
 def _svm_used_in_flight(facts: h.SvmUsedInFlight, finding: Finding) -> Words:
+    own, theirs = ("uses", "changes") if facts.command_writes else ("changes", "reads")
     return Words(
-        f"the host uses bytes of {facts.memory} that {command(finding.call)} changes, before that is complete",
+        f"the host {own} bytes of {facts.memory} that {command(finding.call)} {theirs}, before that is complete",
         fix="Wait for the command first.",
     )
 

@@ -7,6 +7,10 @@ from clverdict.report.words.kernel import VERBS, does, element, name, undefined_
 from clverdict.report.words.words import Words, command, words
 
 STRAYS = {"compared": "compares", "subtracted": "subtracts", "returned": "computes an address from"}
+LAYOUTS = {
+    "neighbours": ("at the end of one and the start of the other, which may or may not lie side by side", "C99 6.5.9"),
+    "literals": ("which may or may not share their characters", "C99 6.4.5"),
+}
 LACKS = {"null": "is NULL", "reach": "has fewer than {} bytes after it", "align": "is not aligned to {} bytes"}
 OWNERS = {
     "private": "another work-item stored, although each has its own",
@@ -37,6 +41,11 @@ def _stray_pointer(facts: f.StrayPointer, _: Finding) -> Words:
             f"{who(facts.item)} goes back in {name(facts.memory)} by an unsigned index that has wrapped round",
             fix="Compute the index in a signed type.",
         )
+    if not facts.memory.size:
+        return Words(
+            f"{who(facts.item)} {STRAYS[facts.use]} a pointer that is NULL plus {facts.offset:,} bytes",
+            fix="Test the pointer before anything is added to it.",
+        )
     where = f"byte {facts.offset:,} of {name(facts.memory)}, which has {facts.memory.size:,} bytes"
     return Words(f"{who(facts.item)} {STRAYS[facts.use]} a pointer to {where}")
 
@@ -53,6 +62,9 @@ def _other_space(facts: f.OtherSpace, _: Finding) -> Words:
 @words.register
 def _unrelated_pointers(facts: f.UnrelatedPointers, _: Finding) -> Words:
     both = " and ".join(name(memory) if memory.size else "NULL" for memory in facts.memories)
+    if facts.use in LAYOUTS:
+        why, spec = LAYOUTS[facts.use]
+        return Words(f"{who(facts.item)} compares pointers into {both}, {why}", fix="Compare indices.", spec=spec)
     if facts.use == "spaces":
         return Words(
             f"{who(facts.item)} compares pointers into {both}, which are in different address spaces",
