@@ -27,7 +27,8 @@ class _End(NamedTuple):
 
 def _end(replay: Replay, view: View, race: k.Race, ids: k.Item, kind: k.Kind, trail: Trail) -> _End | None:
     """The two ends of a race may know its memory by different names. An asynchronous copy has no work-item."""
-    entries = [one for one in replay.entries if one.described == race.memory]
+    wanted = race.memory.variable, race.memory.owner, race.memory.size
+    entries = [one for one in replay.entries if (one.memory.name, one.described.owner, one.size) == wanted]
     if not ids or not trail or not entries or not (place := replay.launch.place_of(ids)):
         return None
     span = replay.span(entries[0], 0, race.offset, 1)
