@@ -176,6 +176,14 @@ def record(options: Namespace) -> int:
 
 
 @_command
+def recorder(options: Namespace) -> int:
+    from clverdict.jobs.capture import write_recorders
+
+    Terminal(sys.stdout).write(*(printable(str(path)) for path in write_recorders(options.output)))
+    return 0
+
+
+@_command
 def replay(options: Namespace) -> int:
     from clverdict.jobs.capture import replay
 

@@ -194,6 +194,9 @@ def parser() -> argparse.ArgumentParser:
         _timeout(sub)
     for sub in (reduce, probe, gate):
         _outputs(sub, pages=False)
+    command("recorder", "write clverdict-record, which records where there is no Python").add_argument(
+        "-o", dest="output", type=Path, required=True, metavar="FOLDER", help="where to write it, for both systems"
+    )
     command("drivers", "list the installed drivers")
     command("profiles", "list the devices that `check --like` knows").add_argument("profile", nargs="?", metavar="NAME")
     command("doctor", "say why a driver does not load")

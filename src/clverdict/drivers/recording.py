@@ -3,8 +3,8 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,12 +12,15 @@ from clverdict import __version__
 from clverdict.api import calls as c
 from clverdict.api.parameters import Record
 from clverdict.api.records import Device, Ended, Includes, Loading, Machine, Opaque, Process, Return, Returned
-from clverdict.drivers.binaries import Binaries, Store
+from clverdict.drivers.binaries import FOLLOWED_CALLS, Binaries, Store
 from clverdict.drivers.includes import IncludeCollector, Preprocessor
 from clverdict.drivers.session import Session
 from clverdict.drivers.wire import Connection
 from clverdict.system import machine, processes
 from clverdict.trace.file import Writer
+
+_OF_SOURCES = frozenset((c.CreateProgramWithSource, c.BuildProgram, c.CompileProgram))
+_NOTED = frozenset((Process, Device, Loading))
 
 
 @cache
@@ -32,57 +35,87 @@ def bypasses(process: Process) -> list[Opaque]:
     return [Opaque(f"{file} lets the application reach a driver past clverdict; move it away") for file in files]
 
 
+def _about_local(process: Process) -> list[Record]:
+    return [this_machine(), *bypasses(process)]
+
+
 class Recorder:
     """Folds each `Return` into its call, which holds later records back until the call has returned."""
 
     def __init__(
-        self, emit: Callable[[Record], None], preprocessor: Preprocessor | None = None, binaries: Binaries | None = None
+        self,
+        emit: Callable[[Record], None],
+        preprocessor: Preprocessor | None = None,
+        binaries: Binaries | None = None,
+        about: Callable[[Process], list[Record]] = _about_local,
     ) -> None:
-        self._emit, self._binaries = emit, binaries
+        """`about` gives the records that follow a `Process`."""
+        self._emit, self._binaries, self._about = emit, binaries, about
         self._included: dict[int, Includes] = {}
         self._includes = IncludeCollector(preprocessor)
         self._held: deque[Record] = deque()
         self.open: dict[int, c.Call] = {}
         self._latest: c.Call | None = None
+        self._answer: Callable[[int | None], None] = lambda _: None
         self.stalled = 0.0
 
-    def _add(self, record: Record, connection: Connection) -> None:
-        if type(record) is Return:
-            if call := self.open.pop(record.number, None):
-                call.status, call.result = record.status, record.result
-                call.overlapped = call is not self._latest
-                if call.overlapped:
-                    self._held.append(Returned(call.number))
-                included = self._included.pop(call.number, None)
-                if self._binaries and not call.status:
-                    self._binaries.note(call, included)
-        elif type(record) is Loading:
+    def _note_return(self, returned: Return) -> None:
+        if not (call := self.open.pop(returned.number, None)):
+            return
+        call.status, call.result = returned.status, returned.result
+        if call is not self._latest:
+            call.overlapped = True
+            self._held.append(Returned(call.number))
+        if type(call) in FOLLOWED_CALLS:
+            included = self._included.pop(call.number, None)
+            if self._binaries and not call.status:
+                self._binaries.note(call, included)
+
+    def _note_program(self, call: c.Call) -> None:
+        if isinstance(call, c.CreateProgramWithSource):
+            self._includes.note(call)
+        elif self._held and isinstance(includes := self._held[-1], Includes):
+            assert isinstance(call, c.BuildProgram | c.CompileProgram)
+            self._includes.fill(includes, call)
+            self._included[call.number] = includes
+            self._answer(None)
+
+    def _note_other(self, record: Record) -> None:
+        if isinstance(record, Loading):
             recalled = self._binaries.for_driver(record) if self._binaries else []
             self._held.extend(recalled)
-            connection.acknowledge(sum(isinstance(one, c.Call) for one in recalled))
+            self._answer(sum(isinstance(one, c.Call) for one in recalled))
+            return
+        self._held.append(record)
+        if isinstance(record, Process):
+            self._held.extend(self._about(record))
+        elif isinstance(record, Device):
+            self._includes.device = self._includes.device or record
+            if self._binaries:
+                self._binaries.note_device(record)
+
+    def add(self, record: Record) -> None:
+        held, kind = self._held, type(record)
+        if isinstance(record, c.Call):
+            if kind in _OF_SOURCES:
+                self._note_program(record)
+            self.open[record.number] = self._latest = record
+            held.append(record)
+            return
+        if isinstance(record, Return):
+            self._note_return(record)
+        elif kind in _NOTED:
+            self._note_other(record)
         else:
-            if isinstance(record, c.Call):
-                self.open[record.number] = self._latest = record
-                if type(record) is c.CreateProgramWithSource:
-                    self._includes.note(record)
-                elif (
-                    self._held
-                    and isinstance(includes := self._held[-1], Includes)
-                    and isinstance(record, c.BuildProgram | c.CompileProgram)
-                ):
-                    self._includes.fill(includes, record)
-                    self._included[record.number] = includes
-                    connection.acknowledge()
-            elif type(record) is Device:
-                self._includes.device = self._includes.device or record
-                if self._binaries:
-                    self._binaries.note_device(record)
-            self._held.append(record)
-            if type(record) is Process:
-                self._held.extend((this_machine(), *bypasses(record)))
-            elif type(record) is Includes:
+            held.append(record)
+            if kind is Includes:
                 return  # the build that follows completes it
-        while self._held and not (isinstance(first := self._held[0], c.Call) and first.status is None):
+        while held and not (self.open and isinstance(first := held[0], c.Call) and first.status is None):
+            self._emit(held.popleft())
+
+    def finish(self) -> None:
+        """Emits what is still held back."""
+        while self._held:
             self._emit(self._held.popleft())
 
     @property
@@ -92,11 +125,11 @@ class Recorder:
 
     def run(self, connection: Connection, on_quiet: Callable[[float], bool]) -> None:
         """`on_quiet` gets the seconds since the last progress. If it answers False, the process is stopped."""
-        quiet_since = None
+        quiet_since, self._answer = None, connection.acknowledge
         try:
             for record in connection:
                 if record is not None:
-                    self._add(record, connection)
+                    self.add(record)
                     quiet_since = None
                     continue
                 quiet_since = quiet_since or time.monotonic()
@@ -104,8 +137,17 @@ class Recorder:
                     self.stalled = seconds or 1e-3
                     processes.kill([connection.pid])
         finally:
-            while self._held:
-                self._emit(self._held.popleft())
+            self.finish()
+
+
+def bearer_of_status(pids: Mapping[int, int], command: int) -> int | None:
+    """Which of the streams, with these processes, ends with the command's status. After an exec it is the last."""
+    return max([index for index, pid in pids.items() if pid == command] or pids, default=None)
+
+
+def unrecorded(reason: Opaque) -> list[Record]:
+    """The stream of a process that sent nothing."""
+    return [Process(64), reason, Ended(None)]
 
 
 class Recording(NamedTuple):
@@ -133,7 +175,7 @@ def record(
     served: dict[int, tuple[int, Recorder]] = {}
 
     def serve(index: int, connection: Connection) -> None:
-        recorder = Recorder(lambda record: writer.add(index, record), preprocessor, Binaries(store, connection.pid))
+        recorder = Recorder(partial(writer.add, index), preprocessor, Binaries(store, connection.pid))
         served[index] = connection.pid, recorder
 
         def on_quiet(seconds: float) -> bool:
@@ -147,12 +189,12 @@ def record(
         with Session(serve, libraries, store.mark, as_gpu) as session:
             status, lost = session.run(command, seconds)
         if status is not None:
-            own = [index for index, (pid, _) in served.items() if session.child and pid == session.child.pid]
-            last = max(own or served, default=None)  # after an exec, only the last program has the process's status
+            assert session.child
+            last = bearer_of_status({index: pid for index, (pid, _) in served.items()}, session.child.pid)
             for index, (_, recorder) in served.items():
                 writer.add(index, Ended(status if index == last else None, recorder.stalled))
             for index, reason in enumerate(lost, session.served):
-                for one in (Process(64), reason, Ended(None)):
+                for one in unrecorded(reason):
                     writer.add(index, one)
             whole = True
     finally:

@@ -17,7 +17,7 @@ from typing import IO, NamedTuple, NoReturn, Self
 from clverdict.api.records import Opaque
 from clverdict.drivers.wire import Connection
 from clverdict.errors import UserError
-from clverdict.native import enter_path, shim_path
+from clverdict.native import AGAINST_CACHES, enter_path, shim_path
 from clverdict.system import processes, shims
 from clverdict.system.common import Member
 from clverdict.system.links import Link, Listener
@@ -28,6 +28,7 @@ SAME_SIGNAL_SECONDS = 0.3
 DAEMON_SECONDS = 10.0
 TICK_SECONDS = 0.2
 """A signal that another thread takes does not wake the main one, and only that one runs the handler."""
+NOT_CONNECTED = "a process loaded OpenCL, but could not connect to clverdict"
 Serve = Callable[[int, Connection], None]
 """Handles one process to its end. It gets the process's number, from 0."""
 
@@ -67,12 +68,7 @@ class Session:
         variables = shims.environment(self.folder, {bits: shim_path(bits) for bits in (64, 32)})
         for name in ("CLVERDICT_DRIVERS", "CLVERDICT_AS_GPU"):
             variables.pop(name, None)
-        variables |= {
-            "CLVERDICT_SESSION": str(self.folder),
-            "CLVERDICT_MARK": self._mark,
-            "PYOPENCL_NO_CACHE": "1",  # a cached binary would hide the source
-            "OPENCV_OPENCL_CACHE_ENABLE": "0",
-        }
+        variables |= {"CLVERDICT_SESSION": str(self.folder), "CLVERDICT_MARK": self._mark, **AGAINST_CACHES}
         if self._libraries is not None:
             variables["CLVERDICT_DRIVERS"] = "\n".join(self._libraries)
         else:  # oneAPI's own list admits only Intel's devices, and Level Zero would come before OpenCL
@@ -182,7 +178,7 @@ class Session:
             for one in left
         ]
         if (self.folder / "lost").exists():
-            lost.append(Opaque("a process loaded OpenCL, but could not connect to clverdict"))
+            lost.append(Opaque(NOT_CONNECTED))
         return Ending(status, lost)
 
     def _stop_processes(self) -> None:

@@ -79,6 +79,14 @@ def _set_apart(reply: Reply) -> list[bytes | memoryview]:
     return apart
 
 
+def with_bulk(record: Record, bulk: deque[bytes]) -> Record:
+    """Puts into it the data that has come apart, before it."""
+    for data in bulk_of(record):
+        if data.stored:
+            data.content, data.stored = bulk.popleft() if bulk else None, 0
+    return record
+
+
 def _ask_for_huge_pages(room: memoryview) -> None:
     """They make filling it several times quicker."""
     import ctypes
@@ -186,12 +194,6 @@ class Connection:
         self._received, self._taken = self._received + count, self._taken + count
         self._bulk.append(file.getvalue())
 
-    def _with_bulk(self, record: Record) -> Record:
-        for data in bulk_of(record):
-            if data.stored and self._bulk:
-                data.content, data.stored = self._bulk.popleft(), 0
-        return record
-
     def _take_staged(self) -> int:
         """Returns how many bytes it has taken. There are none while earlier ones are still in the link."""
         words = self._stage.words
@@ -263,7 +265,7 @@ class Connection:
                         record = decode(buffer[body:following])
                     except MALFORMED as error:
                         raise UserError(f"process {self.pid} sent a damaged message: {error}") from None
-                    yield self._with_bulk(record) if self._bulk else record
+                    yield with_bulk(record, self._bulk) if self._bulk else record
                     del record  # it may hold much data
                 if self._start == self._end and len(buffer) == BUFFER_BYTES:
                     self._start = self._end = 0

@@ -8,7 +8,7 @@ from pathlib import Path
 from clverdict import cache
 from clverdict.api.parameters import FIRST_DEVICE_ID
 from clverdict.api.records import Device
-from clverdict.drivers import discovery
+from clverdict.drivers import captures, discovery
 from clverdict.drivers.discovery import Driver
 from clverdict.drivers.replay import Replay
 from clverdict.findings import Coverage, Finding, Outcome
@@ -27,7 +27,7 @@ from clverdict.report.results import Report, Row, Timeline, verdict_of
 from clverdict.report.words import worded
 from clverdict.report.words.aftermath import explanation
 from clverdict.settings import Settings
-from clverdict.trace import Stream, file
+from clverdict.trace import Stream
 
 MAX_TIMELINES = 16
 
@@ -145,7 +145,7 @@ class Bench:
 
     def _judge(self, path: Path, name: str, status: int | None) -> None:
         coverage, calls, missing_type, may_pose, explained = Coverage(), 0, 0, False, False
-        for stream in file.read(path):
+        for stream in captures.read(path):
             findings = list[Finding]()
             own_trace = self._local or cache.is_own(path)
             for ruling, driver in self._rulings(stream, own_trace):

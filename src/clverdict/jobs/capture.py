@@ -1,4 +1,4 @@
-"""`record` and `replay`. They work in the light install."""
+"""`record`, `recorder` and `replay`. They work in the light install."""
 
 import importlib.util
 from collections.abc import Callable, Iterable, Sequence
@@ -9,12 +9,13 @@ from clverdict.api import paths
 from clverdict.api.options import split_options
 from clverdict.api.parameters import Record
 from clverdict.api.records import Device
-from clverdict.drivers import discovery, installed, recording
+from clverdict.drivers import captures, discovery, installed, recording
 from clverdict.drivers.includes import Preprocessor
 from clverdict.drivers.recording import Recording
 from clverdict.drivers.replay import DEFAULT_TIMEOUT, Replay
 from clverdict.drivers.script import Pace
 from clverdict.errors import UserError
+from clverdict.native import SYSTEMS, recorder_path
 from clverdict.trace import file
 
 
@@ -52,8 +53,20 @@ def record(
     return recorded
 
 
+def write_recorders(folder: Path) -> list[Path]:
+    """Writes `clverdict-record` for each system."""
+    programs = {folder / (path := recorder_path(system)).name: path.read_bytes() for system in SYSTEMS}
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, content in programs.items():
+        outputs.require_writable(path, outputs.Kind("a program", content[:4]))
+    for path, content in programs.items():
+        outputs.write(path, content)
+        path.chmod(0o755)
+    return list(programs)
+
+
 def replay(trace: Path, on: str, output: Path, stepped: bool = False, timeout: float = DEFAULT_TIMEOUT) -> None:
-    streams, driver = file.read(trace), discovery.find(on)
+    streams, driver = captures.read(trace), discovery.find(on)
     outputs.require_apart([output], [trace])
     for stream in streams:  # damage shows before an old result is replaced
         next(iter(stream), None)

@@ -8,6 +8,7 @@ from clverdict import pools
 from clverdict.api import calls as c
 from clverdict.api.parameters import Record
 from clverdict.api.records import Device, Includes, Reply
+from clverdict.drivers import captures
 from clverdict.drivers.binaries import Store
 from clverdict.drivers.includes import IncludeCollector
 from clverdict.drivers.recording import bypasses
@@ -33,14 +34,13 @@ from clverdict.settings import Settings
 
 def _device_like(name: str) -> Device:
     from clverdict.drivers import discovery
-    from clverdict.trace import file
 
     if not name.endswith(".cltrace"):
         try:
             return discovery.find(name).device
         except UserError as error:
             raise UserError(f"{error}; nor is it one of `clverdict profiles`") from None
-    for stream in file.read(Path(name)):
+    for stream in captures.read(Path(name)):
         known = {}
         for record in stream:
             if isinstance(record, Device):

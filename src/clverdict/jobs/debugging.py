@@ -10,7 +10,7 @@ from clverdict.debugging.history import History
 from clverdict.debugging.leads import leads_of
 from clverdict.debugging.lines import Origins
 from clverdict.debugging.session import Session, Voice
-from clverdict.drivers import discovery, installed
+from clverdict.drivers import captures, discovery, installed
 from clverdict.errors import UserError
 from clverdict.findings.lines import source_lines
 from clverdict.jobs import Progress, capture, silent
@@ -23,7 +23,6 @@ from clverdict.report.notes import shown_path
 from clverdict.report.origins import Sources
 from clverdict.report.results import Place
 from clverdict.settings import Settings
-from clverdict.trace import file
 
 
 @contextmanager
@@ -48,7 +47,7 @@ def _urgency(ruling: Ruling) -> tuple[bool, bool]:
 
 def _ruling(trace: Path, settings: Settings, process: int | None, progress: Progress) -> Ruling:
     court = Court(settings.timeout, None, progress, cache.is_own(trace), lock_step=settings.lock_step, explains=True)
-    streams = [stream for stream in file.read(trace) if process in (None, stream.index)]
+    streams = [stream for stream in captures.read(trace) if process in (None, stream.index)]
     if not streams and process is not None:
         raise UserError(f"{trace} has no process {process}")
     rulings = (ruling for ruling in map(court.judge, streams) if ruling.hearing.audit.platform.executor.launches)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from clverdict import outputs
 from clverdict.api.constants import DeviceInfo
 from clverdict.api.records import Device
-from clverdict.drivers import discovery
+from clverdict.drivers import captures, discovery
 from clverdict.drivers.recording import this_machine
 from clverdict.drivers.replay import DEFAULT_TIMEOUT
 from clverdict.errors import UserError
@@ -172,7 +172,7 @@ def _rows(campaign: Campaign) -> Iterator[dict[str, str | int]]:
 
 def _faults_of_program(trace: Path, timeout: float) -> list[WordedFinding]:
     """No driver is safe for a program that has any."""
-    audits = (Audit(stream, Limits(max(timeout, DEFAULT_TIMEOUT))).run() for stream in file.read(trace))
+    audits = (Audit(stream, Limits(max(timeout, DEFAULT_TIMEOUT))).run() for stream in captures.read(trace))
     found = (one for audit in audits for one in audit.platform.findings)
     return [worded(one) for one in found if one.blame == "program" and one.severity == "error"]
 

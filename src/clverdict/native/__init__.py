@@ -6,6 +6,12 @@ from clverdict.system import NAME
 
 LIBRARY = Path(__file__).parent / "lib"
 SYSTEMS, WIDTHS = ("linux", "windows"), (64, 32)
+AGAINST_CACHES = {"PYOPENCL_NO_CACHE": "1", "OPENCV_OPENCL_CACHE_ENABLE": "0"}
+"""For an application's environment. A cached binary would hide the source."""
+CAPTURE_MAGIC, CAPTURE_FORMAT = "CLTRACE\r", 1
+"""What the file of `clverdict-record` begins with."""
+SPARE_NUMBERS = 256
+"""Where nobody answers it, the shim leaves so many for the calls that built a binary."""
 
 
 def _program(name: str, bits: int, system: str) -> Path:
@@ -23,3 +29,7 @@ def worker_path(bits: int, system: str = NAME) -> Path:
 def enter_path(bits: int = 64) -> Path:
     """On Windows, the program that makes a suspended process load the shim."""
     return _program("enter", bits, "windows")
+
+
+def recorder_path(system: str) -> Path:
+    return _program("clverdict-record", 64, system)

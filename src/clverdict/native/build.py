@@ -8,13 +8,22 @@ from pathlib import Path
 
 import ziglang
 
-from clverdict.native import SYSTEMS, WIDTHS, enter_path, generate, shim_path, worker_path
+from clverdict.native import SYSTEMS, WIDTHS, enter_path, generate, recorder_path, shim_path, worker_path
 
 RUNTIME, GENERATED = Path(__file__).parent / "runtime", Path(__file__).parent / "generated"
 WINDOWS_HEADERS = Path(ziglang.__file__).parent / "lib/libc/include/any-windows-any"
 PROCESSORS = {64: "x86_64", 32: "x86"}
 TARGETS = {"linux": "linux-gnu.2.17", "windows": "windows-gnu"}
-COMPILING = ["-O2", "-g0", "-std=gnu11", "-Wall", "-Werror", "-fno-strict-aliasing", "-ffunction-sections"]
+COMPILING = [
+    "-O2",
+    "-g0",
+    "-std=gnu11",
+    "-Wall",
+    "-Werror",
+    "-fno-strict-aliasing",
+    "-ffunction-sections",
+    "-Wno-c23-extensions",
+]
 COMPILING_FOR = {
     "linux": ["-D_GNU_SOURCE", "-fPIC", "-fvisibility=hidden"],
     "windows": ["-nostdlib", "-isystem", str(WINDOWS_HEADERS)],
@@ -79,6 +88,14 @@ def _build(system: str, bits: int) -> None:
     target.link(worker_path(bits, system), [*core, *start, *target.compile("worker/*.c")], OF_PROGRAM)
 
 
+def _build_recorder(system: str) -> None:
+    """It holds the shims of both widths."""
+    target = Target(system, 64)
+    folders = ("record", system, f"{system}/program", f"{system}/record")
+    objects = target.compile("base.c", "pack.c", f"{system}/entering/entering.c", *(f"{one}/*.c" for one in folders))
+    target.link(recorder_path(system), objects, OF_PROGRAM)
+
+
 def build() -> None:
     GENERATED.mkdir(exist_ok=True)
     for name, text in generate.sources().items():
@@ -86,6 +103,7 @@ def build() -> None:
     for system in SYSTEMS:
         for bits in WIDTHS:
             _build(system, bits)
+        _build_recorder(system)
 
 
 if __name__ == "__main__":

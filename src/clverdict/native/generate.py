@@ -1,8 +1,10 @@
 """Writes the API table as C: its constants, and for each call a descriptor, an entry point and Windows's export."""
 
+import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from clverdict import __version__, native
 from clverdict.api import constants, formats, records
 from clverdict.api.calls import ALIASES, BY_NAME, CALLS, DISPATCH_SLOTS, WITH_ERRCODE, Call, Enqueue
 from clverdict.api.extensions import FUNCTIONS, MAX_PASSED
@@ -116,10 +118,14 @@ def _constants() -> str:
     values |= {name: getattr(records, name) for name in OF_THE_WIRE.split()}
     values |= {"FIRST_DEVICE_ID": FIRST_DEVICE_ID, "DISPATCH_SLOTS": DISPATCH_SLOTS, "CALL_COUNT": len(CALLS)}
     values |= {"BY_NAME": BY_NAME, "MAX_PASSED": MAX_PASSED, "MAX_WORDS": MAX_WORDS}
+    values |= {"CAPTURE_FORMAT": native.CAPTURE_FORMAT, "SPARE_NUMBERS": native.SPARE_NUMBERS}
+    variables = ", ".join(f'{{"{name}", "{value}"}}' for name, value in native.AGAINST_CACHES.items())
     fields = [one for call in CALLS for one in parameters(call).values()]
     arguments = sorted({f"ARGUMENT_{name}" for function in FUNCTION_OF.values() for name in function.arguments})
     return (
         '#pragma once\n#include "base.h"\n'
+        f'#define VERSION "{__version__}"\n#define CAPTURE_MAGIC {json.dumps(native.CAPTURE_MAGIC)}\n'
+        f"#define AGAINST_CACHES {variables}\n"
         f"enum {{ {', '.join(f'{name} = {value}' for name, value in values.items())} }};\n"
         + _numbered("NONE", (_kind(one.of) for one in fields))
         + _numbered("P_HEADER", (f"P_{one.kind}" for one in fields))

@@ -24,6 +24,7 @@ from clverdict.api.parameters import FIRST_DEVICE_ID, GARBAGE, Data, Record, par
 from clverdict.compiler import Unsupported
 from clverdict.compiler.spirv import Malformed
 from clverdict.compiler.spirv.binary import listing
+from clverdict.drivers import captures
 from clverdict.errors import UserError
 from clverdict.findings.lines import source_lines
 from clverdict.report.text import printable
@@ -94,7 +95,7 @@ class _Entry(NamedTuple):
 
 
 def _entries(trace: Path, wanted: Filter) -> Iterator[_Entry]:
-    for stream in file.read(trace):
+    for stream in captures.read(trace):
         made: dict[int, c.Call] = {}
         reads: dict[int, c.Call] = {}
         number, shown, includes = 0, False, None
@@ -365,7 +366,7 @@ def extract(trace: Path, wanted: Filter, folder: Path) -> Iterator[str]:
     """
     import numpy as np
 
-    several, taken = len(file.read(trace)) > 1, set[Path]()
+    several, taken = len(captures.read(trace)) > 1, set[Path]()
     for entry in _entries(trace, wanted):
         for name, content in _contents(entry):
             if content is None:

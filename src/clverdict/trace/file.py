@@ -185,7 +185,7 @@ def write(path: Path, streams: Sequence[Stream]) -> None:
     writer.close()
 
 
-def _damaged(path: Path, offset: int, why: object) -> UserError:
+def damaged(path: Path, offset: int, why: object) -> UserError:
     return UserError(f"{path} is damaged at byte {offset:,}: {why}")
 
 
@@ -206,25 +206,25 @@ class _Frames:
                 checksum.update(piece)
                 left -= len(piece)
             if CHECKSUM.pack(checksum.intdigest()) != head[FRAME.size :]:
-                raise _damaged(self.path, offset, "the checksum does not match")
+                raise damaged(self.path, offset, "the checksum does not match")
             offset = file.tell()
         self._verified = True
 
     def content(self, file: BinaryIO, offset: int, wanted: int) -> bytes:
         if not HEADER.size <= offset <= self.end - FRAME.size - CHECKSUM.size:
-            raise _damaged(self.path, offset, "no frame lies there")
+            raise damaged(self.path, offset, "no frame lies there")
         file.seek(offset)
         head = file.read(FRAME.size).ljust(FRAME.size, b"\0")
         kind, _, plain_size, packed_size = FRAME.unpack(head)
         if kind != wanted or plain_size > SIZE_LIMITS[kind] or packed_size > self.end - offset:
-            raise _damaged(self.path, offset, "the frame's kind or size is impossible")
+            raise damaged(self.path, offset, "the frame's kind or size is impossible")
         checksum, packed = file.read(CHECKSUM.size), file.read(packed_size)
         if CHECKSUM.pack(xxh3_64_intdigest(packed, xxh3_64_intdigest(head))) != checksum:
-            raise _damaged(self.path, offset, "the checksum does not match")
+            raise damaged(self.path, offset, "the checksum does not match")
         try:
             return packing.unpack(packed, plain_size)
         except ValueError as error:
-            raise _damaged(self.path, offset, error) from None
+            raise damaged(self.path, offset, error) from None
 
 
 class FileStream:
@@ -244,7 +244,7 @@ class FileStream:
                 validity.check(batch, records)
                 self._valid_to = offset
         except MALFORMED as error:
-            raise _damaged(self.path, offset, error) from None
+            raise damaged(self.path, offset, error) from None
         return records
 
     def __iter__(self) -> Iterator[Record]:
@@ -277,13 +277,13 @@ def read(path: Path) -> list[FileStream]:
             kind, stream, plain_size, size = FRAME.unpack(head)
             offset, following = frames.end, frames.end + FRAME.size + CHECKSUM.size + size
             if kind not in SIZE_LIMITS:
-                raise _damaged(path, offset, "no frame lies there")
+                raise damaged(path, offset, "no frame lies there")
             if plain_size > SIZE_LIMITS[kind]:
-                raise _damaged(path, offset, f"the frame is larger than the limit of {SIZE_LIMITS[kind] >> 20:,} MiB")
+                raise damaged(path, offset, f"the frame is larger than the limit of {SIZE_LIMITS[kind] >> 20:,} MiB")
             if following > end:
                 break
             if kind == END and (following != end or stream not in (0, count % (1 << 32))):
-                raise _damaged(path, offset, "frames are missing or added, or something follows the trace's end")
+                raise damaged(path, offset, "frames are missing or added, or something follows the trace's end")
             if kind == BATCH:
                 if stream not in streams:
                     streams[stream] = FileStream(frames, stream)

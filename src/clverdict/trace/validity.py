@@ -45,13 +45,13 @@ _BY_KIND: dict[str, Any] = {
     "FORMAT": _words(2, 2),
     "SHAPE": tuple[_Uint, _Word, _Word, _Word, _Word, _Word, _Word, _Uint, _Uint, _Handle] | None,
 }
-_BY_EXTENT = {"span(2)": _words(2, 2), "span(3)": _words(3, 3), "span(addresses)": _words(0, None)}
+_BY_EXTENT = {"span(2)": _words(2, 2), "span(3)": _words(3, 3), "span(addresses_count)": _words(0, None)}
 _BY_EXTENT["partition(properties)"] = _words(0, None)
 _OF_CALLS: dict[str, Any] = {"number": _Number, "status": _Int | None, "result": _Word | bytes | list[Raw] | None}
 _OF_NOTES: dict[str, Any] = {
     "number": _Number,
     "data": _Data,
-    "status": Annotated[int, Meta(ge=-64, le=255)] | None,
+    "status": Annotated[int, Meta(ge=-64, lt=1 << 32)] | None,
     "stalled": Annotated[float, Meta(ge=0, le=1e9)],
     "word_bits": Annotated[int, Meta(ge=32, le=64, multiple_of=32)],
 }

@@ -12,22 +12,28 @@ source stays unknown, we name the file that holds the binary.
 
 import os
 
+from msgspec.structs import replace
+
 from clverdict.api import calls as c
 from clverdict.api.constants import ProgramInfo
 from clverdict.api.parameters import Record
 from clverdict.api.records import BinaryFile, Device, Includes, Loading
 from clverdict.drivers.binaries.files import Finder
 from clverdict.drivers.binaries.recipes import Compiled, Linked, Recipe, Specialised, calls_for
-from clverdict.drivers.binaries.store import Store
+from clverdict.drivers.binaries.store import Recipes, Store
+from clverdict.native import SPARE_NUMBERS
 from clverdict.trace import devices
 
-__all__ = ["Binaries", "Store"]
+__all__ = ["FOLLOWED_CALLS", "Binaries", "Recipes", "Store"]
+FOLLOWED_CALLS = frozenset(call for call in c.CALLS if call.makes == "context" or "Program" in call.__name__)
+"""`Binaries.note` needs no others."""
 
 
 class Binaries:
     """Follows one process."""
 
-    def __init__(self, store: Store, pid: int) -> None:
+    def __init__(self, store: Recipes, pid: int | None) -> None:
+        """With no `pid`, the process ran under `clverdict-record`."""
         self._store, self._pid = store, pid
         self._finder: Finder | None = None
         self._labels: dict[int, str] = {}
@@ -75,6 +81,11 @@ class Binaries:
             return self._whereabouts(loading)
         records = calls_for(entry.recipe, loading, among)
         program = loading.number + sum(isinstance(record, c.Call) for record in records)
+        if self._pid is None:  # it could not ask how many numbers to leave
+            if (unused := loading.number + SPARE_NUMBERS - program) < 0:
+                return []
+            program += unused
+            records = calls_for(entry.recipe, replace(loading, number=loading.number + unused), among)
         self._recipes[program], self._context_of[program] = entry.recipe, loading.context
         return records
 
@@ -84,6 +95,8 @@ class Binaries:
         return calls_for(entry.recipe, loading, loading.devices) if entry else self._whereabouts(loading)
 
     def _whereabouts(self, loading: Loading) -> list[Record]:
+        if self._pid is None:
+            return []
         self._finder = self._finder or Finder(self._pid)
         path = self._finder.file_with(loading.binary)
         return [BinaryFile(os.fsencode(path))] if path else []

@@ -23,12 +23,26 @@ def _name(binary: bytes) -> str:
     return cache.digest(binary.rstrip(b"\0"))  # some applications pad it
 
 
-class Store:
-    """For one run. Where the cache cannot be written, it remembers for that long."""
+class Recipes:
+    """Those of one run alone."""
 
     def __init__(self) -> None:
-        self._folder = cache.folder() / "binaries"
         self._entries: dict[str, Entry] = {}
+
+    def add(self, binary: bytes, recipe: Recipe, made_for: list[str]) -> None:
+        known = self.get(binary)
+        self._entries[_name(binary)] = Entry(recipe, sorted({*made_for, *(known.made_for if known else ())}))
+
+    def get(self, binary: bytes) -> Entry | None:
+        return self._entries.get(_name(binary))
+
+
+class Store(Recipes):
+    """With those of earlier runs. Where the cache cannot be written, it remembers for this one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._folder = cache.folder() / "binaries"
         self._mark_path = self._folder / cache.digest("mark")
         self.mark = cache.load(self._mark_path, str) or self._new_mark()
         """It has no digit, so it changes no version's numbers."""
@@ -47,9 +61,9 @@ class Store:
         if not self._entries:
             self._make_room()
         known = self.get(binary)
-        self._entries[_name(binary)] = entry = Entry(recipe, sorted({*made_for, *(known.made_for if known else ())}))
-        if entry != known:
+        super().add(binary, recipe, made_for)
+        if (entry := self.get(binary)) != known:
             cache.store(self._folder / _name(binary), entry)
 
     def get(self, binary: bytes) -> Entry | None:
-        return self._entries.get(name := _name(binary)) or cache.load(self._folder / name, Entry)
+        return super().get(binary) or cache.load(self._folder / _name(binary), Entry)

@@ -1,5 +1,6 @@
 #include "effects.h"
 #include "host_pointers.h"
+#include "includes.h"
 #include "loans.h"
 #include "measures.h"
 #include "pages.h"
@@ -104,6 +105,9 @@ static void note_released(Object *object) {
     if (object->kind == KERNEL) {
         free(object->arguments);
         object->arguments = NULL, object->argument_room = 0;
+    } else if (object->kind == PROGRAM) {
+        free(object->source);
+        object->source = NULL;
     } else if (object->kind == MEM && !settings.replaying) {
         release_host_pointer(object);
         if (!settings.remote) forget_lapsed(Loan_CLOSED_MAPPING);
@@ -152,5 +156,6 @@ void take_effect(Frame *f) {
     Object *made = f->made = new_object(f->spec->makes, f->made, f->number);
     const Object *original = f->spec->id == CloneKernel ? ours(subject_of(f->call)) : NULL;
     for (uint32_t i = 0; original && i < original->argument_room; i++) set_argument(made, i, original->arguments[i]);
+    if (f->spec->id == CreateProgramWithSource && !settings.replaying) keep_source(made, f->call);
     if (made->kind == MEM && !f->status) describe_memory(f, made);
 }

@@ -21,7 +21,7 @@ typedef struct Object {
     uint8_t *host;                       /* CL_MEM_USE_HOST_PTR */
     Word lender;                         /* the id of the object that was made on that memory: its own, or a parent's */
     /* Of a program. */
-    char *source; /* in a recording, if it may include files */
+    char *source; /* if it may include files */
     /* Of a kernel. */
     struct Object **arguments; /* those that have a lender, by index */
     uint32_t argument_room;

@@ -1,11 +1,12 @@
 #include "perform.h"
 #include "ask.h"
-#include "builds.h"
+#include "binaries.h"
 #include "callers.h"
 #include "describe.h"
 #include "effects.h"
 #include "forward.h"
 #include "host_pointers.h"
+#include "includes.h"
 #include "link.h"
 #include "loans.h"
 #include "process.h"
@@ -78,7 +79,7 @@ static void run_on_reference(Frame *f) {
 }
 
 static void run_on_driver(Frame *f) {
-    if (compiles(f)) await_reply(); /* clverdict may want included files, which may not last */
+    if (compiles(f)) await_reply(); /* clverdict may want more of the included files, which may not last */
     forward(f);
     take_effect(f);
     if (!f->status && f->spec->enqueues && f->host) {

@@ -1,14 +1,6 @@
-#include "builds.h"
+#include "binaries.h"
 #include "link.h"
 #include "settings.h"
-
-void send_includes(const Call *call UNUSED) {
-    char directory[PATH_BYTES];
-    os_working_directory(directory);
-    begin_record("Includes", 1);
-    put_text(directory);
-    end_record();
-}
 
 Word recall_binary(const Call *call, Word next) {
     void **devices = PTR(call, devices), **binaries = PTR(call, binary);
@@ -22,6 +14,7 @@ Word recall_binary(const Call *call, Word next) {
     for (size_t i = 0; i < count; i++) put_int(id_of(devices[i]));
     put_bytes(*binaries, *sizes);
     end_record();
+    if (settings.capturing) return SPARE_NUMBERS;
     const uint8_t *reply = await_reply();
     if (!reply) return 0;
     take(&reply), skip(&reply); /* the status */
