@@ -64,11 +64,12 @@ class Signs(Struct, forbid_unknown_fields=True):
     manner: Manner | None = None
     has: list[str] = field(default_factory=list)
     source: list[str] = field(default_factory=list)
+    log: str = ""
     imitation: Rewrite | None = None
     cure: Rewrite | None = None
 
     def __post_init__(self) -> None:
-        for pattern in self.source:
+        for pattern in (*self.source, self.log):
             _require_pattern(pattern)
 
     def are_among(self, traits: Iterable[str]) -> bool:

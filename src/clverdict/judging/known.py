@@ -28,7 +28,7 @@ from clverdict.drivers.script import Pace
 from clverdict.faultlist.identity import identity_of
 from clverdict.faultlist.model import Entry, Rewrite, Signs
 from clverdict.findings import Finding
-from clverdict.findings.facts.driver import WrongError
+from clverdict.findings.facts.driver import BuildFailed, WrongError
 from clverdict.findings.finding import Known
 from clverdict.judging.answers import Rigour
 from clverdict.judging.hearing import Hearing, hear
@@ -39,6 +39,14 @@ from clverdict.trace import Stream
 from clverdict.trace.legacy import modern
 
 RUNS_TO_CURE_A_RARE_FAULT = 5
+HELPERS = """
+#define ANY_VALUE(like) ((__typeof__(like))(long)lgamma(3.0f))
+#define EITHER_ZERO(value) ({ __auto_type z_ = (value); z_ == 0 ? fmax(z_, -z_) : z_; })
+#define SOME(condition) any((condition) | -(condition))
+#define LANE_BYTES(value) (sizeof(value) / vec_step(value))
+#define OPAQUE(value) ({ __auto_type v_ = (value); volatile __typeof__(v_) held_ = v_; held_; })
+"""
+"""For the preludes and replacements of fault lists. The error of lgamma has no bound, so any value is right for it."""
 
 
 class Rewritten:
@@ -54,7 +62,7 @@ class Rewritten:
         return Data(prelude.encode() + text)
 
     def __iter__(self) -> Iterator[Record]:
-        prelude = "".join(f"{one.prelude}\n" for one in self._rewrites if one.prelude)
+        prelude = HELPERS * bool(self._rewrites) + "".join(f"{one.prelude}\n" for one in self._rewrites if one.prelude)
         options = "".join(f" {one.options}" for one in self._rewrites if one.options).encode()
         for record in self._stream:
             if isinstance(record, c.CreateProgramWithSource):
@@ -136,13 +144,14 @@ class Suspect:
         return self._finding.source or b"\n".join(texts).decode(errors="replace")
 
     def shows(self, signs: Signs) -> bool:
-        finding = self._finding
+        finding, facts = self._finding, self._finding.facts
         return (
             finding.rule in signs.rules
             and (not signs.calls or bool(finding.call and finding.call.function in signs.calls))
-            and signs.status in (None, status_of(finding.facts))
-            and signs.manner in (None, manner_of(finding.facts))
+            and signs.status in (None, status_of(facts))
+            and signs.manner in (None, manner_of(facts))
             and (not signs.has or signs.are_among(self.traits))
+            and (not signs.log or (isinstance(facts, BuildFailed) and bool(re.search(signs.log, facts.log))))
             and all(re.search(pattern, self.source) for pattern in signs.source)
         )
 

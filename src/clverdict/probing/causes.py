@@ -12,6 +12,12 @@ KINDS_THAT_END_A_FEATURE = 3
 """A function that stops the driver in so many types is not tried in the others."""
 
 
+def _stem(feature: str) -> str:
+    """The same for functions that libraries compute with the same code."""
+    plain = re.sub(r"/(half|native|fast)_", "/", feature)
+    return re.sub(r"/(sincos|cos|tan)(?=(pi)?$)", "/sin", plain).replace("/distance", "/length")
+
+
 class Symptom(Struct, frozen=True):
     feature: str
     """With its area. It ends at the slash where the ingredients say the rest."""
@@ -77,7 +83,13 @@ class Fault(Struct):
     def is_same_as(self, other: "Fault") -> bool:
         if self.known_as or other.known_as:
             return self.known_as == other.known_as
-        return self.accounts_for(other.symptoms[0]) or self._is_needed_by(other)
+        return self.accounts_for(other.symptoms[0]) or self._is_needed_by(other) or self._shares_code_with(other)
+
+    def _shares_code_with(self, other: "Fault") -> bool:
+        """Whether related functions go wrong first at the very same operands, and in the same widths."""
+        ours, theirs = self.symptoms[0], other.symptoms[0]
+        is_kin = ours.name != theirs.name and _stem(ours.name) == _stem(theirs.name)
+        return is_kin and bool(self.example) and (self.example[:-2], ours.lanes) == (other.example[:-2], theirs.lanes)
 
     def _is_needed_by(self, other: "Fault") -> bool:
         """Whether the other's test uses a function that is plainly wrong, or a barrier where those are."""
@@ -87,7 +99,11 @@ class Fault(Struct):
         if own.name == "compilers/local-exchange":
             return "barrier(CLK_LOCAL_MEM_FENCE)" in other.source
         calls = re.findall(r"\b[a-z_]+\d*\(", self.source) if self.overloads and not other.overloads else []
-        return any(re.search(rf"\b{re.escape(one)}", other.source) for one in calls if one.startswith(own.name[10:]))
+        return any(
+            re.search(rf"\b{re.escape(one)}", other.source)
+            for one in calls
+            if own.name.endswith(one.rstrip("0123456789("))
+        )
 
     def absorb(self, other: "Fault") -> None:
         self.symptoms += [one for one in other.symptoms if one not in self.symptoms]

@@ -1,7 +1,8 @@
 """Runs one batch on a driver, and turns what fails into faults.
 
 A failure that an earlier fault accounts for is only counted. Any other is narrowed down to the fewest tests and
-ingredients that show it, and then proved: alone, in a fresh process, by the judge's worst-case bounds.
+ingredients that show it, and then proved: alone, by the judge's worst-case bounds. That takes a fresh
+process, except for the wrong value of a built-in, which two different kernels have then given.
 """
 
 import contextlib
@@ -18,7 +19,7 @@ from msgspec.structs import replace
 
 from clverdict.api.calls import GetProgramBuildInfo
 from clverdict.api.parameters import Record
-from clverdict.api.records import Ended
+from clverdict.api.records import Deliberate, Ended
 from clverdict.drivers.discovery import Driver
 from clverdict.drivers.replay import Replay
 from clverdict.drivers.script import Pace
@@ -89,13 +90,16 @@ class Examination:
         self._deadline, self._faults = monotonic() + terms.seconds, terms.faults
         self._batch, self.outcome = Batch(), Outcome()
 
-    def _replay(self, parts: Sequence[Part], timeout: float, warm: bool) -> tuple[Builder, list[Record]]:
+    def _replay(
+        self, parts: Sequence[Part], timeout: float, warm: bool, steps: bool = False
+    ) -> tuple[Builder, list[Record]]:
+        """By `steps` it is a command itself that ends a run, and not a later one that waits for it."""
         timeout += self._batch.extra_seconds
         if (left := self._deadline - monotonic()) <= 0:
             raise _OutOfTime
         builder = self._batch.assemble(self._profile, parts)
-        is_stepped = self._batch.together and not self._batch.shortcut  # so that a launch ends the run, not its read
-        replay = Replay(Pace.STEPS if is_stepped else Pace.FREE, timeout=min(timeout, left), warm=warm)
+        warm = warm and not isinstance(builder.case[0], Deliberate)  # an invalid call may damage the driver
+        replay = Replay(Pace.STEPS if steps or builder.sharers else Pace.FREE, timeout=min(timeout, left), warm=warm)
         records = replay.collect(builder.case, self._driver)
         if left < timeout and any(isinstance(one, Ended) and one.stalled for one in records):
             raise _OutOfTime
@@ -127,7 +131,7 @@ class Examination:
         ingredients = frozenset[str]().union(*(part.ingredients for part in parts))
         if self._area == "calls" and not parts[0].feature:
             feature += f"{failure.call} with {'+'.join(ingredients)}"
-        elif own := feature_of_call(failure.call) * (not self._batch.together and failure.rule != "hang"):
+        elif own := feature_of_call(failure.call) * (not self._batch.together and failure.rule not in STOPS):
             feature, ingredients = own, frozenset()
         lanes = set() if failure.rule in STOPS else lanes
         return Symptom(feature, failure.rule, failure.manner, failure.status, ingredients, frozenset(lanes))
@@ -160,9 +164,12 @@ class Examination:
 
     def _proved(self, parts: Sequence[Part], failure: Failure) -> Fault | None:
         """A fault that a warning about the test could explain comes back as a suspicion."""
-        records = self._replay(parts, self._terms.timeout, False)[1]
-        hearing = self._hear(records)
-        if not (accusation := hearing.conviction):
+        is_pure = bool(self._batch.shortcut) and failure.rule == "wrong-result"
+        for steps in (True, False) if failure.rule == "crash" else (failure.rule == "hang",):
+            hearing = self._hear(records := self._replay(parts, self._terms.timeout, is_pure, steps)[1])
+            if accusation := hearing.conviction:
+                break
+        else:
             return None
         finding, entry = accusation.finding, failure.entry
         if excuse := accusation.excuse(hearing.findings):
@@ -186,12 +193,15 @@ class Examination:
             self._faults, replace(fault, symptoms=list(fault.symptoms), overloads=set(fault.overloads))
         )
 
-    def _is_counted(self, parts: Sequence[Part], failure: Failure) -> bool:
+    def _is_counted(self, parts: Sequence[Part], failure: Failure, tests: int | None = None) -> bool:
+        """Only so many `tests` of the parts have failed."""
         symptom, title = self._symptom(parts, failure), failure.entry.title if failure.entry else ""
         for fault in self._faults:
             is_imitated = bool(fault.known_as and self._batch.shortcut and failure.rule not in STOPS)
             if fault.known_as == title if title or is_imitated else fault.accounts_for(symptom):
-                self._note(Fault(fault.finding, fault.symptoms[:1], fault.source, known_as=fault.known_as), parts)
+                self._note(
+                    Fault(fault.finding, fault.symptoms[:1], fault.source, known_as=fault.known_as), parts[:tests]
+                )
                 return True
         return False
 
@@ -250,7 +260,7 @@ class Examination:
                 self._batch = batch
         else:
             is_found = sum(self._test(half) for half in _halves(parts, found.log) if len(half) < len(parts)) > 0
-        if not is_found and stop and stop.rule != "hang":
+        if not is_found and stop and stop.rule != "hang" and not self._is_counted(parts, stop, 1):
             self._blame(parts[:1], stop, parts, is_mixed=True)
 
     def _test(self, parts: Sequence[Part]) -> bool:

@@ -170,12 +170,13 @@ def generate(seed: int, profile: Profile, indices: range) -> list[Batch]:
     for turn, at in (divmod(index, len(batches)) for index in indices):
         options = newest_language(profile) if batches[at][0].is_modern or turn % 2 else ""
         merged[turn, (options + " -cl-opt-disable" * (turn % 4 == 3)).strip()] += batches[at]
-    return [_batch(Dice(f"{seed} {turn}"), profile, options, held) for (turn, options), held in merged.items()]
+    return [_batch(Dice(f"{seed} {turn}"), profile, turn, options, held) for (turn, options), held in merged.items()]
 
 
-def _batch(d: Dice, profile: Profile, options: str, overloads: list[Overload]) -> Batch:
+def _batch(d: Dice, profile: Profile, turn: int, options: str, overloads: list[Overload]) -> Batch:
     seed = d.getrandbits(64)
-    assembly = partial(_assemble, seed, group_limit(profile, d.pick(8, 16)))
+    local = group_limit(profile, d.pick(8, 16)) if turn else 1  # a compiler that loops over work-items has less to do
+    assembly = partial(_assemble, seed, local)
     parts = [Part(one.feature, None, one.statement, kind=one.kind, lanes=one.width, detail=one) for one in overloads]
     shortcut = Shortcut(partial(assembly, True), lambda part: CODES[part.detail.result], partial(_example, seed))
     return Batch(parts, options, together=partial(assembly, False), shortcut=shortcut)
