@@ -5,19 +5,24 @@ import sys
 
 import numpy as np
 import pytest
-from conftest import CASES
+from conftest import CASES, TESTS
+from expected_output import FILES, OWNERS, rule_of
 from hypothesis import given
 from hypothesis import strategies as st
 from rig import Rig
+from test_ledger import exists
 
 import clverdict
 from clverdict.errors import UserError
+from clverdict.findings import RULES, CallName, Coverage, Finding
+from clverdict.findings.facts import driver, gaps
 from clverdict.findings.kinship import Kinship
 from clverdict.report import text
 from clverdict.report.baseline import read_baseline
 from clverdict.report.control import Filter
 from clverdict.report.origins import Sources
 from clverdict.report.results import CHANGES, NO_EFFECT, Place, Report, WordedFinding
+from clverdict.report.words.aftermath import explanation
 
 HEAD = "kernel void k(global int *a, global int *out) {\nint i = get_global_id(0), lid = get_local_id(0);\n"
 HOST = """#include "case.h"
@@ -73,6 +78,16 @@ def app(cli, host):
     return lambda name, *words, **options: cli(
         name, *[host[0] if one == "APP" else one for one in words], cwd=host[1], **options
     )
+
+
+def test_every_rule_has_an_expected_output_and_each_of_those_a_test():
+    assert {rule_of(file) for file in FILES} == set(RULES)
+    assert [owner for owner in OWNERS.values() if not exists(owner.partition("[")[0])] == []
+
+
+def test_the_tutorials_example(cli):
+    outcome = cli("check", "--", sys.executable, "survey.py", cwd=TESTS.parent / "examples/survey")
+    assert [one["rule"] for one in outcome.errors] == ["out-of-bounds", "data-race", "uninitialized"]
 
 
 # Causes.
@@ -304,12 +319,34 @@ def test_a_baseline_from_check_serves_check_and_judge(app, pocl, tmp_path):
 # Drivers and pools.
 
 
+def test_run_follows_a_difference_back_to_the_faulty_kernel(cli, pocl):
+    """The driver's work-item 7 reads the 9 beyond the sub-buffer, where the reference gives 0."""
+    script = """import numpy as np, pyopencl as cl, pyopencl.array as ca
+queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+given, out = ca.to_device(queue, np.full(16, 9, "i")), ca.empty(queue, 8, "i")
+source = "kernel void shift(global int *a, global int *b) { b[get_global_id(0)] = a[get_global_id(0) + 1]; }"
+cl.Program(queue.context, source).build().shift(queue, (8,), None, given.data.get_sub_region(0, 32), out.data)
+out.copy().get()"""
+    [row] = cli("run", "--", sys.executable, "-c", script, env=pocl).report["drivers"]
+    assert "can explain" in row["explanation"] and "comes through the out-of-bounds in shift" in row["explanation"]
+
+
 @pytest.mark.parametrize(
-    ("words", "defect", "answer"), [(("9", "race"), "none", "agree with the reference's"), ((), "none", "")]
+    ("effect", "facts", "answer"),
+    [
+        (CHANGES, None, "agree with the reference's, so"),
+        (CHANGES, gaps.Spoiled("buffer #3", frozenset("k")), "can explain what it did: buffer #3 differs"),
+        (NO_EFFECT, gaps.Spoiled("buffer #3", frozenset("k")), "may not explain"),
+        (CHANGES, gaps.Spoiled("buffer #3", frozenset("x")), "may be behind that"),
+        (CHANGES, driver.StrayWrite(0), "do not explain"),
+        (CHANGES, gaps.OverBudget(), "wherever they could be compared"),
+    ],
 )
-def test_run_says_whether_the_faults_explain_the_driver(app, defective, words, defect, answer):
-    [row] = app("run", "--", "APP", *words, env=defective(defect)).report["drivers"]
-    assert answer in row["explanation"] and bool(answer) == bool(row["explanation"])
+def test_whether_the_faults_explain_the_driver(effect, facts, answer):
+    race = WordedFinding(rule="data-race", message="", kernel="k", effect=effect)
+    others = [Finding(facts, call=CallName("clEnqueueReadBuffer", 9))] if facts else []
+    assert answer in explanation([race], others, Coverage(bytes=4, bytes_compared=4))
+    assert not explanation([], others, Coverage(bytes=4, bytes_compared=4))
 
 
 def test_exact_pools_leave_the_applications_own_start_alone(tmp_path, monkeypatch):

@@ -143,6 +143,8 @@ def _follows(finding: Finding) -> Iterator[Key]:
 
 
 def kinship_of(finding: Finding) -> Kinship:
+    if isinstance(finding.facts, gaps.BinarySetAside):
+        return Kinship(same=(finding.rule,))
     if finding.blame != "program":
         return Kinship(follows=tuple(map(repr, _follows(finding))))
     return Kinship(

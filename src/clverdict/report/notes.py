@@ -37,6 +37,8 @@ def _elsewhere(finding: WordedFinding) -> str:
         for place in copy.places:
             if (copy.kernel, place.short) not in known and not place.host:
                 kernels.setdefault(copy.kernel, {})[place.short] = None
+    if finding.also and not finding.places:
+        return f"{len(finding.also):,} more like it"
     return "; ".join(
         ", ".join(_some(list(places), MOST_PLACES)) + f" in {kernel}" * (kernel != finding.kernel)
         for kernel, places in kernels.items()

@@ -29,8 +29,8 @@ MEANINGS: dict[Verdict, str] = {
 }
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 MAX_LINE = 160
-ROOM = 36
-"""Lines for the faults that are shown in full. One of which no effect was seen leaves half of them to later ones."""
+MOST_IN_FULL, ROOM = 3, 36
+"""So many faults are shown in full, in so many lines. A warning, or a fault of no effect, leaves half of those."""
 MOST_KERNELS, MOST_HOST_CALLERS = 12, 3
 
 
@@ -74,9 +74,11 @@ class Terminal:
         self._interactive = console.takes_escapes(stream) and os.environ.get("TERM") != "dumb"
         self._colour = self._interactive and not os.environ.get("NO_COLOR")
         self._status_shown = False
-        self._told: set[Hashable] = set()
-        self._used = self._shortened = 0
-        """The lines of the faults that were shown in full, and the number of those that were not."""
+        self._told: dict[Hashable, int] = {}
+        """With the count that each had then."""
+        self._in_full: list[int] = []
+        """The number of lines of each fault that was shown so."""
+        self._has_shortened = False
         self._is_in_list = False
         """The last line is a finding's only one."""
 
@@ -154,14 +156,14 @@ class Terminal:
 
     def _has_room(self, finding: WordedFinding, count: int) -> bool:
         """For so many lines, which it then counts as used."""
-        if not self._is_brief or finding.blame != "program":
+        if not self._is_brief or finding.blame != "program" or finding.rule == "leak":
             return True
-        room = ROOM // 2 if finding.effect == NO_EFFECT else ROOM
-        comes_late = finding.severity != "error" and self._shortened
-        if finding.cause or comes_late or (self._used and self._used + count > room):
-            self._shortened += 1
+        is_minor = finding.severity != "error" or finding.effect == NO_EFFECT
+        fits = len(self._in_full) < MOST_IN_FULL and sum(self._in_full) + count <= (ROOM // 2 if is_minor else ROOM)
+        if finding.cause or (is_minor and self._has_shortened) or (self._in_full and not fits):
+            self._has_shortened = True
             return False
-        self._used += count
+        self._in_full.append(count)
         return True
 
     def _end_list(self) -> None:
@@ -170,7 +172,7 @@ class Terminal:
 
     def tell(self, finding: WordedFinding) -> None:
         """Prints it at once, and `report` then leaves it out."""
-        self._told.add(finding.key)
+        self._told[finding.key] = finding.count
         lines = [*self.lines_of(finding), ""]
         if self._has_room(finding, len(lines)):
             self._end_list()
@@ -180,9 +182,11 @@ class Terminal:
             self._is_in_list = True
 
     def _by_kernel(self, report: Report) -> None:
-        rows = overview.rows(report.findings)
-        if sum(int(errors) + int(warnings) for _, errors, warnings, _ in rows) < 2:
+        """A lone fault needs no table, unless there is more of it than was told."""
+        faults = [one for one in report.findings if one.blame == "program" and not one.cause and one.rule != "leak"]
+        if len(faults) < 2 and all(self._told.get(one.key) == one.count for one in faults):
             return
+        rows = overview.rows(report.findings)
         shown = rows[:MOST_KERNELS] if self._is_brief else rows
         rest = [f"and {counted(len(rows) - len(shown), 'more kernel')}"] if rows != shown else []
         self.write(*map(printable, table([overview.HEADINGS, *shown])), *rest, "")
@@ -217,13 +221,10 @@ class Terminal:
         verdict = report.verdict
         on = f" on {printable(report.drivers[0].driver)}" if len(report.drivers) == 1 and verdict == "clean" else ""
         self.write(f"verdict: {self.paint(verdict, verdict)} ({MEANINGS[verdict]}{on}){printable(covered(report))}")
-        if self._shortened:
+        if self._has_shortened:
             self.write("more: --all shows every finding in full, and so does --html FILE")
-        only_builds = all(
-            one.rule in ("build-error", "app-failed") for one in report.findings if one.severity == "error"
-        )
-        if report.trace and verdict.endswith("fault") and not only_builds:
-            self.write(f"next: clverdict reduce {files.quoted(report.trace)} -o report")
+        if report.next_step:
+            self.write(printable(f"next: {' '.join(map(files.quoted, report.next_step))}"))
         elif report.trace:
             self.write(f"trace: {report.trace}")
 

@@ -42,7 +42,9 @@ def element(access: k.MemoryAccess) -> str:
         return f"pixel ({offset % row // pixel}, {offset % layer // row}) of {name(memory)}"
     if memory.size == step and 0 <= offset < step and not memory.owner:
         return name(memory)
-    within = (one for one in memory.members if one.offset <= offset % step <= one.offset + one.size - access.size)
+    within = (
+        one for one in memory.members if one.offset <= offset % step <= one.offset + one.size - (access.size or 1)
+    )
     if (member := next(within, None)) and member.name:
         return f"`{memory.variable}[{offset // step}].{member.name}`"
     if not memory.variable or offset % step or not (memory.element or access.size):
