@@ -38,7 +38,6 @@ _new_job = function("CreateJobObjectW", HANDLE, LPVOID, LPCWSTR)
 _set_job = function("SetInformationJobObject", BOOL, HANDLE, DWORD, LPVOID, DWORD)
 _ask_job = function("QueryInformationJobObject", BOOL, HANDLE, DWORD, LPVOID, DWORD, LPVOID)
 _assign = function("AssignProcessToJobObject", BOOL, HANDLE, HANDLE)
-_end_job = function("TerminateJobObject", BOOL, HANDLE, UINT)
 
 
 class _Limits(ctypes.Structure):
@@ -59,10 +58,13 @@ class _Pids(ctypes.Structure):
     _fields_ = (("assigned", DWORD), ("count", DWORD), ("pids", ctypes.c_size_t * _MOST_MEMBERS))
 
 
+def _limit(job: int, limits: _Limits) -> None:
+    _set_job(job, _LIMITS, ctypes.byref(limits), ctypes.sizeof(limits))
+
+
 def _job(flags: int, **limits: int) -> int:
-    job, wanted = _new_job(None, None), _Limits(flags=flags | _KILL_ON_CLOSE | _NO_CRASH_WINDOW, **limits)
-    _set_job(job, _LIMITS, ctypes.byref(wanted), ctypes.sizeof(wanted))
-    return int(job)
+    _limit(job := int(_new_job(None, None)), _Limits(flags=flags | _KILL_ON_CLOSE | _NO_CRASH_WINDOW, **limits))
+    return job
 
 
 def _join(job: int, pid: int) -> None:
@@ -122,6 +124,11 @@ def kill(pids: Iterable[int]) -> None:
             _terminate(process, STOPPED)
 
 
+def _is_the_systems(program: Path) -> bool:
+    """The first process that needs a console, or under Wine a desktop, starts one of these for all."""
+    return program.name.lower() in ("conhost.exe", "explorer.exe") and program.is_relative_to(os.environ["SYSTEMROOT"])
+
+
 class Family:
     def __init__(self, mark: tuple[str, str]) -> None:
         self._job = _job(_MAY_BREAK_AWAY)  # or a process that asks for that could not be started
@@ -157,12 +164,10 @@ class Family:
             raise
         return child
 
-    def _pids(self) -> list[int]:
-        _ask_job(self._job, _LIST_OF_PROCESSES, ctypes.byref(found := _Pids()), ctypes.sizeof(found), None)
-        return [pid for pid in found.pids[: found.count] if not has_ended(pid)]
-
     def members(self) -> list[Member]:
-        return [Member(pid, os.path.basename(_program(pid))) for pid in self._pids()]
+        _ask_job(self._job, _LIST_OF_PROCESSES, ctypes.byref(found := _Pids()), ctypes.sizeof(found), None)
+        living = ((pid, Path(_program(pid))) for pid in found.pids[: found.count] if not has_ended(pid))
+        return [Member(pid, program.name) for pid, program in living if not _is_the_systems(program)]
 
     def may_use_opencl(self, member: Member) -> bool:
         """Nothing tells a daemon."""
@@ -170,12 +175,14 @@ class Family:
 
     def stop(self, pids: Iterable[int]) -> None:
         """A dying process still keeps its files from being deleted, so this waits."""
-        dying, deadline = self._pids(), time.monotonic() + _DYING_SECONDS
-        _end_job(self._job, STOPPED)
-        while not all(map(has_ended, dying)) and time.monotonic() < deadline:
+        deadline = time.monotonic() + _DYING_SECONDS
+        while (left := self.members()) and time.monotonic() < deadline:
+            kill(one.pid for one in left)
             time.sleep(0.005)
 
     def close(self) -> None:
+        if not self.members():
+            _limit(self._job, _Limits())  # so that the system's helpers live on
         close(self._job)
 
 
