@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from clverdict import endings
 from clverdict.api import paths
 from clverdict.api.options import split_options
-from clverdict.judging import compare
+from clverdict.judging import compare, printed
 from clverdict.reference.launch.conversions import converted
 
 REALS = st.floats() | st.floats(width=32) | st.integers(-4096, 4096).map(lambda n: n / 32)
@@ -87,6 +87,13 @@ def test_a_path_is_read_as_its_own_system_does(directory, path, normal):
 )
 def test_options_may_name_windows_folders(options, words):
     assert split_options(options) == words
+
+
+@pytest.mark.parametrize("text", [b"a\nb\n", b"a\r\n", b"a\r\nb\n\r"])
+def test_printed_text_may_have_gone_through_text_mode(text):
+    translated = text.replace(b"\n", b"\r\n")
+    assert [printed.without_text_mode(one, text) for one in (text, translated)] == [text, text]
+    assert printed.without_text_mode(translated + b"\r", text) != text
 
 
 @pytest.mark.parametrize("kind", ["f2", "f4", "f8"])

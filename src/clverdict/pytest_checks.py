@@ -57,6 +57,7 @@ class Checks:
         config.add_cleanup(patch.undo)
         for name, value in self._reference.variables.items():
             patch.delenv(name, raising=False) if value is None else patch.setenv(name, value)
+        self._reference.attach()
 
     def _errors(self, node: pytest.Item | pytest.Collector) -> list[WordedFinding]:
         """Takes the findings since the last time, and issues the warnings among them."""

@@ -5,8 +5,10 @@ In normal form a path has forward slashes: `/home/a`, `C:/Users/a` or `//server/
 
 import posixpath
 import re
+from collections.abc import Callable
 
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:(?=[/\\])|[/\\]{2}[^/\\]+[/\\][^/\\]+")
+_INCLUDE = re.compile(rb'^((?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*["<])([^">\r\n]+)', re.M)
 _ROOTED = re.compile(r"/([A-Za-z])\$(?=/)|/UNC\$(?=/)")
 
 
@@ -48,6 +50,11 @@ def rooted(path: str) -> str:
     if not is_windows(normal):
         return normal
     return f"/UNC${normal[1:]}" if normal[0] == "/" else f"/{normal[0].upper()}${normal[2:]}"
+
+
+def with_includes(source: bytes, moved: Callable[[str], str] = str) -> bytes:
+    """The source with forward slashes in the names that it includes, and then with each of them `moved`."""
+    return _INCLUDE.sub(lambda found: found[1] + encode(moved(decode(found[2]).replace("\\", "/"))), source)
 
 
 def unrooted(path: str) -> str:

@@ -47,7 +47,6 @@ UNDEFINED_BUT_SILENT = ("expansion-to-defined", "embedded-directive", "undefined
 PEDANTIC = re.compile(r"pedantic|gnu|c\d|c\+\+|zero|vari|incompat|int-conv|implicit-int$|pointer-sign|reserved")
 """The warnings that say that a source goes beyond C99."""
 LINE_DIRECTIVE = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*(?:line\b|\d)[^\r\n\\]*", re.M)
-INCLUDE_DIRECTIVE = re.compile(rb'^((?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*["<])([^">\r\n]+)', re.M)
 DRIVE = re.compile(r"(?<=[=\"])[A-Za-z]:/[^\"]*")
 _running: "dict[subprocess.Popen[bytes], Path]" = {}
 
@@ -208,18 +207,15 @@ def _rooted(source: Source) -> Source:
     """A source from Windows, with the paths in its includes and macros as the virtual file system has them."""
 
     def moved(path: str) -> str:
-        return paths.rooted(path) if paths.is_windows(path) else path.replace("\\", "/")
-
-    def includes(text: bytes) -> bytes:
-        return INCLUDE_DIRECTIVE.sub(lambda found: found[1] + paths.encode(moved(paths.decode(found[2]))), text)
+        return paths.rooted(path) if paths.is_windows(path) else path
 
     def in_macro(found: re.Match[str]) -> str:
         is_included = any(paths.same_file(path).startswith(paths.same_file(found[0])) for path, _ in source.files)
         return moved(found[0]) + "/" * found[0].endswith("/") if is_included else found[0]
 
     options = replace(source.options, macros=tuple(DRIVE.sub(in_macro, macro) for macro in source.options.macros))
-    files = tuple((path, includes(text)) for path, text in source.files)
-    return Source(includes(source.text), options, source.directory, files)
+    files = tuple((path, paths.with_includes(text, moved)) for path, text in source.files)
+    return Source(paths.with_includes(source.text, moved), options, source.directory, files)
 
 
 def _sealed(source: Source, target: Target, action: list[str], purpose: Purpose = "compile") -> Output:

@@ -199,7 +199,7 @@ class Script:
 
         for path, data in includes.files.items():
             (place := placed(paths.decode(path))).parent.mkdir(parents=True, exist_ok=True)
-            place.write_bytes(data.content or b"")
+            place.write_bytes(paths.with_includes(data.content or b""))
         placed(directory).mkdir(parents=True, exist_ok=True)
         root = files.short_name(base / "root", base / "top", self._folder)
         here = files.short_name(placed(directory), base / "here", self._folder)
@@ -243,6 +243,8 @@ class Script:
                         call.program, name if isinstance(name, bytes) else None, number=call.number + index
                     )
             case c.CreateProgramWithSource():
+                if b"include" in (text := call.source.content or b""):
+                    call = replace(call, source=replace(call.source, content=paths.with_includes(text)))
                 self._sources[call.number] = call.source
                 yield call
             case c.CreateProgramWithBinary() if self._binaries.get(call.binary.content or b"") in self._sources:

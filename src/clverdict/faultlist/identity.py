@@ -10,6 +10,5 @@ def identity_of(device: Device) -> Identity:
     queries = (PlatformInfo.NAME, DeviceInfo.VENDOR, DeviceInfo.NAME, DeviceInfo.DRIVER_VERSION)
     platform, vendor, name, version = (devices.text(device, query) for query in queries)
     is_processor = bool(devices.number(device, DeviceInfo.TYPE) & DeviceType.CPU)
-    system = "windows" if device.library.lower().endswith(b".dll") else "linux"  # a trace may be from either
     bits = devices.number(device, DeviceInfo.ADDRESS_BITS)
-    return Identity(platform, vendor, name, version, system, bits, is_processor)
+    return Identity(platform, vendor, name, version, devices.system(device), bits, is_processor)

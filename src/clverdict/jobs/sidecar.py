@@ -51,6 +51,9 @@ class Sidecar:
         self._replies = os.fdopen(replies, "rb", closefd=False)
         self.variables = self._receive().variables
         self.calls = 0
+
+    def attach(self) -> None:
+        """Once the environment has the `variables`."""
         shims.load_here(SHIM)
 
     def _receive(self) -> Message:

@@ -18,6 +18,7 @@ from clverdict.findings.latitude import Latitude
 from clverdict.judging.conduct import Conduct
 from clverdict.judging.lineage import Lineage, Origin, Step, ancestry
 from clverdict.judging.playback import Agreed, Before, Finished, Playback, Sighting
+from clverdict.judging.printed import without_text_mode
 from clverdict.judging.questions import Marked, Question, TextQuestion, Versions
 from clverdict.judging.shelf import Shelf
 from clverdict.reference.addresses import holds_addresses
@@ -32,7 +33,7 @@ from clverdict.reference.objects import Mem
 from clverdict.reference.platform import Platform
 from clverdict.reference.schedule import Command, LaunchSummary
 from clverdict.reference.storage import Storage
-from clverdict.trace import Stream
+from clverdict.trace import Stream, devices
 
 KEPT_BYTES = 16 << 20
 """Memory up to this size is kept from before a command, to tell that the driver left the old contents."""
@@ -167,8 +168,11 @@ class Audit(Observer):
     def _close_text(self) -> None:
         actual, printouts = b"".join(self._text), self._printouts
         self._text, self._printouts = [], []
+        expected, profiles = b"".join(printout.text for _, printout in printouts), self.platform.objects.profiles
+        if any(devices.system(profile.device) == "windows" for profile in profiles.values()):
+            actual = without_text_mode(actual, expected)
         self.output += actual
-        if printouts and actual != b"".join(printout.text for _, printout in printouts):
+        if printouts and actual != expected:
             self.text_questions.append(TextQuestion(printouts, actual))
 
     def _is_overwritten(self, sighting: Sighting) -> bool:

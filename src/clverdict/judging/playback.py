@@ -4,7 +4,6 @@ Every pass over a stream sees the same sightings under the same numbers, however
 program and gaps go straight into the platform's findings.
 """
 
-import os
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from math import prod
 from typing import NamedTuple
 
 from clverdict.api import calls as c
+from clverdict.api import paths
 from clverdict.api import records as r
 from clverdict.api.constants import DeviceInfo, DeviceType, EventInfo, KernelInfo, MemFlag, ProgramInfo
 from clverdict.api.effects import blocks, effects, queue_of, read_by
@@ -397,7 +397,7 @@ class Playback:
             case r.Includes():
                 p.includes = record
             case r.BinaryFile():
-                self._binary_file = os.fsdecode(record.path)
+                self._binary_file = paths.decode(record.path)
             case r.Returned():
                 for command in self._awaiting.pop(record.number, ()):
                     p.schedule.see(command)

@@ -11,6 +11,12 @@ SAFE_BYTES = 1 << 19
 """A driver may drop output once its buffer is full, and the smallest buffer allowed holds 1 MiB of records."""
 
 
+def without_text_mode(actual: bytes, expected: bytes) -> bytes:
+    """A driver on Windows may write to a stream that puts a carriage return before each line feed."""
+    is_translated = actual.count(b"\n") == actual.count(b"\r\n") and actual.count(b"\r") > expected.count(b"\r")
+    return actual.replace(b"\r\n", b"\n") if is_translated else actual
+
+
 def outcome_of(printouts: Sequence[Printout], actual: bytes) -> Outcome:
     several = sum(len(printout.items) for printout in printouts) > 1
 

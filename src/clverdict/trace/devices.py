@@ -12,6 +12,11 @@ def text(device: Device, name: int) -> str:
     return device.info.get(name, b"").split(b"\0")[0].decode(errors="replace").strip()
 
 
+def system(device: Device) -> str:
+    """That its driver ran on, which need not be ours."""
+    return "windows" if device.library.lower().endswith(b".dll") else "linux"
+
+
 def label(device: Device) -> str:
     """The driver, its version and the device, as a verdict names them."""
     platform, version = text(device, PlatformInfo.NAME), text(device, DeviceInfo.DRIVER_VERSION)
