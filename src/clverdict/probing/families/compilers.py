@@ -58,12 +58,16 @@ def _switch(w: Writer) -> str:
 
 
 def _goto(w: Writer) -> str:
+    """No jump enters a loop, since a compiler need not accept irreducible control flow."""
     back, over, fuel = w.fresh("back"), w.fresh("over"), w.fresh("fuel")
     if w.d.chance(0.4):
         inner = w.loop(f"{w.block()} if {w.test()} goto {over};")
         return f"{w.d.pick(inner, w.loop(inner))} {w.plain()} {over}: {w.plain()}"
     again = f"if (++{fuel} < 5 && {w.test()}) goto {back};"
-    return f"uint {fuel} = 0; if {w.test()} goto {over}; {back}: {w.block()} {over}: {w.plain()} {again}"
+    skip, body = f"if {w.test()} goto {over};", f"{w.block()} {over}: {w.plain()}"
+    return f"uint {fuel} = 0; " + w.d.pick(
+        f"{back}: {skip} {body} {again}", f"{skip} {body}", f"{back}: {body} {again}"
+    )
 
 
 def _short_circuits(w: Writer) -> str:
