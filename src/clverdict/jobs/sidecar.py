@@ -29,16 +29,18 @@ class Message(msgspec.Struct):
     problem: str = ""
 
 
-def _catch_up() -> None:
-    """The shim posts launches without waiting. A query's answer comes only after all of those have run."""
-    if not (shim := shims.loaded_here(SHIM)):
-        return  # this process has not used OpenCL
-    pointer, platform, size = ctypes.c_void_p, ctypes.c_void_p(), ctypes.c_size_t()
-    if not shim.clIcdGetPlatformIDsKHR(1, ctypes.byref(platform), None):
-        shim.clGetExtensionFunctionAddress.restype = pointer
-        prototype = ctypes.CFUNCTYPE(ctypes.c_int32, pointer, ctypes.c_uint32, ctypes.c_size_t, pointer, pointer)
-        query = prototype(shim.clGetExtensionFunctionAddress(b"clGetPlatformInfo"))
-        query(platform, PLATFORM_NAME, 0, None, ctypes.byref(size))
+def _catch_up() -> int:
+    """The shim posts launches without waiting. A query's answer comes only after all of those have run.
+
+    Returns how many calls it has made.
+    """
+    if not (functions := shims.platform_functions(SHIM)):
+        return 0  # this process has not used OpenCL
+    (list_platforms, query), platform = functions, ctypes.c_void_p()
+    if list_platforms(1, ctypes.byref(platform), None):
+        return 0
+    query(platform, PLATFORM_NAME, ctypes.c_size_t(0), None, ctypes.byref(ctypes.c_size_t()))
+    return 1
 
 
 class Sidecar:
@@ -50,7 +52,7 @@ class Sidecar:
         os.close(its_output)
         self._replies = os.fdopen(replies, "rb", closefd=False)
         self.variables = self._receive().variables
-        self.calls = 0
+        self.calls = self._own_calls = 0
 
     def attach(self) -> None:
         """Once the environment has the `variables`."""
@@ -65,13 +67,13 @@ class Sidecar:
 
     def take(self) -> list[WordedFinding]:
         """The findings since the last time, with those of all the work that has been enqueued."""
-        _catch_up()
+        self._own_calls += _catch_up()
         try:
             os.write(self._requests, b"\n")
         except OSError:
             raise UserError("the reference has died") from None
         message = self._receive()
-        self.calls = message.calls
+        self.calls = message.calls - self._own_calls
         return message.findings
 
 

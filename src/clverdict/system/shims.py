@@ -11,5 +11,5 @@ environment = _side.environment
 """Ours, changed so that a process finds these shims. It may need files in the folder."""
 load_here = _side.load_here
 """For a process that had started before its environment was changed."""
-loaded_here = _side.loaded_here
-"""The shim, if this process has it."""
+platform_functions = _side.platform_functions
+"""Its clGetPlatformIDs and clGetPlatformInfo, if this process has the shim."""

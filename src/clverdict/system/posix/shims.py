@@ -1,11 +1,7 @@
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from ctypes import CDLL
 
 assert sys.platform != "win32"
 
@@ -23,10 +19,12 @@ def load_here(shim: Path) -> None:
     """The loader does."""
 
 
-def loaded_here(shim: Path) -> "CDLL | None":
-    from ctypes import CDLL
+def platform_functions(shim: Path) -> tuple[Callable[..., int], Callable[..., int]] | None:
+    import ctypes
 
     try:
-        return CDLL(str(shim), os.RTLD_NOLOAD)
+        library = ctypes.CDLL(str(shim), os.RTLD_NOLOAD)
     except OSError:
         return None
+    library.clGetExtensionFunctionAddress.restype = ctypes.CFUNCTYPE(ctypes.c_int32)
+    return library.clIcdGetPlatformIDsKHR, library.clGetExtensionFunctionAddress(b"clGetPlatformInfo")

@@ -1,7 +1,7 @@
 import ctypes
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 assert sys.platform == "win32"
@@ -19,5 +19,5 @@ def load_here(shim: Path) -> None:
     _loaded[shim] = ctypes.WinDLL(str(shim))
 
 
-def loaded_here(shim: Path) -> ctypes.CDLL | None:
-    return _loaded.get(shim)
+def platform_functions(shim: Path) -> tuple[Callable[..., int], Callable[..., int]] | None:
+    return (library.clGetPlatformIDs, library.clGetPlatformInfo) if (library := _loaded.get(shim)) else None
