@@ -81,10 +81,13 @@ class Dialogue:
 
 
 @contextmanager
-def debugging(process, folder):
+def debugging(process, folder, **settings):
     dialogue = Dialogue()
     voice = Voice(dialogue.said.append, lambda finding: f"<{finding.rule}>")
-    with chdir(folder), session_on(process.saved(folder / "debug.cltrace"), Settings(), voice) as dialogue.session:
+    with (
+        chdir(folder),
+        session_on(process.saved(folder / "debug.cltrace"), Settings(**settings), voice) as dialogue.session,
+    ):
         commands.guarded(dialogue.session.begin)
         dialogue.opening = "\n".join(dialogue.said)
         yield dialogue

@@ -306,6 +306,16 @@ def test_the_limit_is_stated_and_leaves_the_session_as_it_was(tmp_path, monkeypa
         assert (d.line, d.value("i")) == (3, "2")
 
 
+def test_a_kernel_that_does_not_end_opens_in_its_loop(tmp_path):
+    p = Process("""kernel void k(global uint *out) { uint i = get_global_id(0), x = 2 * i + (i == 5);
+        while (x)
+            x += 2 - 4 * (x > 0 && i != 5);
+        out[i] = x; }""")
+    p.run("k", [p.unwritten(32)], 8, 2)
+    with debugging(p, tmp_path, timeout=0.3) as d:
+        assert (d.line in (2, 3), d.value("i"), d.value("x % 2")) == (True, "5", "1")
+
+
 def test_includes_and_two_dimensions_with_an_offset(tmp_path):
     p = Process("")
     text = '#include "sums.h"\r\nkernel void k(global int *out) {\r\n'

@@ -128,3 +128,10 @@ def test_looking_inside_changes_no_memory_and_no_finding(seed):
         results.append((memory, [(one.facts, one.ends, one.count, one.commands) for one in platform.findings]))
     assert results[0] == results[1]
     assert any(one.scene and one.scene.values for one in platform.findings)
+
+
+def test_a_kernel_that_counts_on_lock_step_is_tried_without_it():
+    steps = "".join(f"if (l < {span}) shared[l] += shared[l + {span}];\n" for span in (4, 2, 1))
+    body = f"volatile local int *shared = tile; shared[l] = i; {FENCE}\n{steps}if (!l) out[i] = shared[0];"
+    [finding] = findings_of(process_of(body))
+    assert (bool(finding.facts.folded), finding.effect.changes, finding.effect.ours) == (True, True, "28")

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from clverdict.compiler.program import Executable
 from clverdict.compiler.runtime.layout import PAGE
 from clverdict.findings import CallName
+from clverdict.findings.facts.gaps import Endless, Runaway
 from clverdict.judging.audit import Audit
 from clverdict.judging.reruns import discard_memory
 from clverdict.reference.blame import name_of
@@ -55,6 +56,8 @@ class _Pass(Audit):
         super().__init__(first.stream, replace(first.limits, explains=False))
         self._assumed = first.platform.executor.launcher.lock_step.assumed
         self.platform.executor.launcher.lock_step.assumed = self._assumed
+        self._stuck = {one.command for one in first.platform.findings if isinstance(one.facts, Endless | Runaway)}
+        """These launches do not end, and are not waited for again."""
         self.launches: list[Summary] = []
         self.writes: list[Write] = []
         self._wanted, self._wishes = 0, SimpleQueue[int | None]()
@@ -86,6 +89,7 @@ class _Pass(Audit):
         return answer
 
     def close(self) -> None:
+        self._wanted = 0  # in case it is still on its way
         self._wishes.put(None)
         self._thread.join()
         discard_memory(self.playback)
@@ -100,7 +104,7 @@ class _Pass(Audit):
             shape = replace(request, sub_group_size=known.width) if known and known.width else request
             self._answers.put(Launch.of(self.platform.objects, shape, values, in_step=bool(known)))
             self._wait()
-        return super().manner_of(command, request, values)
+        return None if command.id in self._stuck else super().manner_of(command, request, values)
 
     def touched(self, command: Command, storage: Storage, box: Box, writes: bool) -> None:
         if writes:

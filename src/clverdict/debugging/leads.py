@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
+from clverdict.compiler.runtime import journal
 from clverdict.debugging.cursor import Cursor, Position, Region
 from clverdict.findings import Finding
+from clverdict.findings.facts.gaps import Endless
 from clverdict.findings.facts.kernel import UndefinedReceived
 from clverdict.findings.facts.language import UnwrittenStored
 from clverdict.judging.accusation import Accusation
@@ -11,9 +13,22 @@ from clverdict.judging.trial import Ruling
 from clverdict.reference.box import Box
 from clverdict.reference.inside import unwritten
 from clverdict.reference.inside.places import ends_of
+from clverdict.reference.inside.replay import Query
 
 MOST_LAUNCHES = 32
 """An unwritten value is followed back through so many."""
+MOST_GROUPS, LONG_RUN = 1024, 1 << 22
+"""A kernel that does not end is looked for in so many groups, as one with so many events."""
+
+
+def _in_loop(cursor: Cursor, launch: int) -> list[Position]:
+    """Well into the first work-group that runs for long."""
+    replay = cursor.open(launch)
+    for group in range(min(replay.launch.group_count, MOST_GROUPS)):
+        event = replay.last(Query(journal.LINE), group, LONG_RUN)
+        if event and replay.journal.count >= LONG_RUN:
+            return [Position(launch, event)]
+    return []
 
 
 class Lead(NamedTuple):
@@ -49,6 +64,8 @@ class Lead(NamedTuple):
             if not isinstance(store, Position) or launch not in (None, store.launch):
                 return []
             return [self._behind(cursor, store) if any(self.finding.ends) else store]
+        if launch is not None and isinstance(self.finding.facts, Endless):
+            return _in_loop(cursor, launch)
         if launch is None or not any(self.finding.ends):
             return []
         ends = ends_of(cursor.open(launch), cursor.view_of(launch), self.finding)

@@ -17,6 +17,7 @@ from clverdict.findings.facts import kernel as k
 from clverdict.findings.facts.language import DifferentIterations, UnwrittenStored
 from clverdict.findings.scene import Scene
 from clverdict.reference.inside import effects, scenes, unwritten
+from clverdict.reference.inside.effects import Experiment, Trial
 from clverdict.reference.inside.patches import Patch, written_bytes
 from clverdict.reference.inside.places import ends_of
 from clverdict.reference.inside.replay import Event, Exhausted, Launch, Query, Replay, replaying
@@ -52,22 +53,23 @@ class _Inquiry:
         self._prepared, self._launch = prepared, Launch.like(objects, prepared)
         self._races = [one.facts for one in findings if isinstance(one.facts, k.Race) and not one.facts.same_value]
         self._is_alone = not prepared.in_order and all(race.missing_fence for race in self._races)
-        self._trials: list[tuple[Finding, list[effects.Trial], list[int]]] = []
+        self._experiments: list[tuple[Finding, Experiment]] = []
         self._events = 0
 
-    def _misreading(self, replay: Replay, view: View, first: Event, second: Event) -> Iterator[effects.Trial]:
+    def _misreadings(self, replay: Replay, view: View, first: Event, second: Event) -> Iterator[Trial]:
         for read, write in ((first, second), (second, first)):
             is_possible = write.time < read.time or not read.kind & journal.WRITES  # an update sees no later one
             if read.kind & journal.READS and write.kind & journal.WRITES and is_possible:
                 replay.go_to(write if write.time < read.time else write.after)
-                yield effects.misreading(read, view.bytes_of(read))
+                yield Trial(effects.Misreading(read.time, view.bytes_of(read)))
 
     def _plan_race(self, replay: Replay, view: View, finding: Finding, race: k.Race, ends: list[Event]) -> None:
         """Another order changes all of a launch's races, so it speaks for this one only where they share a memory."""
-        trials = list(self._misreading(replay, view, *ends)) if len(ends) == 2 else []
+        trials = list(self._misreadings(replay, view, *ends)) if len(ends) == 2 else []
+        trials.append(Trial(leaves_step=True) if race.folded else Trial(is_reversed=True))
         memories = {one.memory.owner or one.memory.variable for one in (race, *self._races)}
-        trials.append(effects.reversal(is_shared=len(memories) > 1 or (race.same_value and bool(self._races))))
-        self._trials.append((finding, trials, [end.group for end in ends]))
+        is_shared = len(memories) > 1 or (race.same_value and bool(self._races))
+        self._experiments.append((finding, Experiment(trials, [end.group for end in ends], is_shared)))
 
     def _show(self, replay: Replay, view: View, finding: Finding, ends: list[Event], source: str = "") -> None:
         assert finding.scene
@@ -79,7 +81,7 @@ class _Inquiry:
 
     def _garble(self, finding: Finding, origin: int, group: int) -> None:
         if origin and _is_unwritten(finding):
-            self._trials.append((finding, effects.garblings(origin & ORIGIN), [group]))
+            self._experiments.append((finding, Experiment(effects.garblings(origin & ORIGIN), [group])))
 
     def _look_at(self, replay: Replay, view: View, finding: Finding) -> None:
         first, *others = ends_of(replay, view, finding)
@@ -121,11 +123,10 @@ class _Inquiry:
                         self._look_behind(replay, view, finding, received, finding.facts.offset)
                     else:
                         self._look_at(replay, view, finding)
-            if self._trials:
-                groups = [group for _, _, own in self._trials for group in own]
+            if groups := [group for _, experiment in self._experiments for group in experiment.groups]:
                 bench = effects.Bench(self._launch, view, groups, self._events, self._is_alone)
-                for finding, trials, _ in self._trials:
-                    finding.effect = bench.effect(trials, "garbage" if _is_unwritten(finding) else "order")
+                for finding, experiment in self._experiments:
+                    finding.effect = bench.effect(experiment)
 
 
 def explain(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from struct import pack
+from typing import NamedTuple
 
 from clverdict.compiler.runtime import patching
 from clverdict.compiler.runtime.layout import PAGE
@@ -9,6 +10,13 @@ from clverdict.reference.launch.code import native
 from clverdict.reference.launch.prepared import Prepared
 from clverdict.reference.pages import Pages
 from clverdict.reference.storage import Storage
+
+
+class Difference(NamedTuple):
+    storage: Storage
+    start: int
+    ours: bytes
+    other: bytes
 
 
 def written_bytes(prepared: Prepared) -> int:
@@ -54,10 +62,11 @@ class Patch:
             part.storage.store.defined_before = part.defined
             native(patching.undo_by_patch)(*part.arguments)
 
-    def differences(self, other: "Patch") -> Iterator[tuple[Storage, int, bytes, bytes]]:
-        """The pages whose data differ, each with its start. Neither run may be in the memory."""
-        for own, theirs in zip(self._parts, other._parts, strict=True):
+    def differences(self, other: "Patch") -> Iterator[Difference]:
+        """The pages whose data differ. Neither run may be in the memory."""
+        by_storage = {part.storage: part for part in other._parts}
+        for own, theirs in ((part, by_storage[part.storage]) for part in self._parts):
             numbers = sorted({*own.numbers, *theirs.numbers})
             for number, first, second in zip(numbers, own.pages(numbers), theirs.pages(numbers), strict=True):
                 if (ours := first.tobytes()) != (others := second.tobytes()):
-                    yield own.storage, number * PAGE, ours, others
+                    yield Difference(own.storage, number * PAGE, ours, others)

@@ -58,6 +58,8 @@ def _race(replay: Replay, view: View, race: k.Race, trails: tuple[Trail, ...]) -
             return event, earlier
         if not best[0] or (earlier and not best[1]):
             best = event, earlier
+    if best[0] and other and not best[1]:  # in lock step they come in another order
+        return best[0], next((one for one in replay.each(other.query, other.group) if other.is_at(view, one)), None)
     return best
 
 
