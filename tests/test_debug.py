@@ -356,6 +356,8 @@ def test_an_unwritten_value_is_followed_back_through_launches(tmp_path):
     p.run("copy", [second, first], 4)
     p.read(second, 16)
     with debugging(p, tmp_path) as d:
+        assert "comes from sum, which nobody had written when work-item 0 of launch 1" in d("launch 2", "who from[0]")
+        d("finding 1")
         assert (d.line, d.value("i"), d.value("sum"), d.value("get_global_id(0)")) == (3, "0", "<unwritten>", "3")
 
 

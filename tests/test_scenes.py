@@ -135,3 +135,19 @@ def test_a_kernel_that_counts_on_lock_step_is_tried_without_it():
     body = f"volatile local int *shared = tile; shared[l] = i; {FENCE}\n{steps}if (!l) out[i] = shared[0];"
     [finding] = findings_of(process_of(body))
     assert (bool(finding.facts.folded), finding.effect.changes, finding.effect.ours) == (True, True, "28")
+
+
+def test_an_unwritten_value_that_the_host_reads_much_later_has_the_values_of_its_first_launch():
+    p = Process("""kernel void add(global int *sums, int n) { atomic_add(sums + get_global_id(0) % 2, n); }
+        kernel void copy(global int *to, global int *from) { to[get_global_id(0)] = from[get_global_id(0)]; }""")
+    sums, copied = p.unwritten(8), p.unwritten(8)
+    for n in (7, 8, 9):
+        p.run("add", [sums, np.int32(n)], 64, 4)
+        p.run("copy", [copied, sums], 2)
+    p.write(sums, [1, 2])
+    p.read(copied, 8)
+    audit = Audit(p.stream, Limits(explains=True)).run()
+    [finding] = (one for one in audit.platform.findings if one.kernel)
+    assert (shown(finding), finding.scene.unwritten) == (["n = 7, sums[0] = <unwritten>"], "sums[0]")
+    assert (finding.effect.changes, finding.effect.ours) == (True, "224")
+    assert bytes(audit.platform.objects.live[sums].storage.data) == np.array([1, 2], np.int32).tobytes()

@@ -10,10 +10,9 @@ from pathlib import Path
 from clverdict import cache
 from clverdict.debugging import Mistake, commands
 from clverdict.debugging.session import Session, Voice
-from clverdict.findings import Finding
 from clverdict.jobs.debugging import recorded, session_on
+from clverdict.report.results import WordedFinding
 from clverdict.report.text import Terminal, plain, printable
-from clverdict.report.words import worded
 from clverdict.settings import Settings
 from clverdict.system import console
 
@@ -80,8 +79,8 @@ def debug(options: Namespace, settings: Settings) -> None:
     def say(text: str) -> None:
         output.write(*map(printable, text.split("\n")))
 
-    def describe(finding: Finding) -> str:
-        return plain([worded(finding)])
+    def describe(finding: WordedFinding) -> str:
+        return plain([finding])
 
     output, errors = Terminal(sys.stdout), Terminal(sys.stderr)
     is_typed = not options.script and sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()

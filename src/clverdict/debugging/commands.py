@@ -337,6 +337,21 @@ def _last_store(s: Session, text: str) -> tuple[Cell, Position] | None:
     return None
 
 
+def _say_source(s: Session, store: Position) -> None:
+    *_, (launch, hops) = s.cursor.unwritten_way(store)
+    view, (event, read) = s.cursor.view_of(launch), hops[-1]
+    statement = view.plan.statements[event.statement]
+    where = lines.full_place(view, statement.file, statement.first[0], s.origins)
+    who = f"work-item {spelt(view.ids(event))} of launch {launch + 1}"
+    if not read:
+        return s.say(f"That value has no defined result, and is made by {who} at {where}.")
+    name, cell = view.accessed(read)
+    s.say(f"That value comes from {name}, which nobody had written when {who} read it at {where}.")
+    if (storage := cell.entry.storage) and storage.number:
+        s.say(f"It lies in {storage.name}, which is created by {s.command_line(storage.number)}.")
+    return None
+
+
 @_command("who EXPRESSION", "say who last wrote it: a work-item of any launch, or the host")
 def _who(s: Session, text: str) -> None:
     if not (found := _last_store(s, text)):
@@ -351,6 +366,8 @@ def _who(s: Session, text: str) -> None:
     for level in range(len(frames := view.frames(event))):
         s.say(f"#{level}  {s.call_at(store, level)}")
     s.say_statement(view, frames[0])
+    if "<unwritten" in new:
+        _say_source(s, store)
 
 
 @_command("origin EXPRESSION", "go to the statement that last wrote it")

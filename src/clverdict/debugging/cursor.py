@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
+from operator import attrgetter
 from typing import NamedTuple
 
 from clverdict.compiler.runtime import journal
@@ -10,10 +12,13 @@ from clverdict.debugging.history import History, Write
 from clverdict.debugging.hurried import Hurried
 from clverdict.reference.box import Box
 from clverdict.reference.inside.replay import Event, Query, Replay
+from clverdict.reference.inside.unwritten import Hop, hops_from
 from clverdict.reference.inside.view import Cell, Frame, View
 
 BUDGET = 1 << 28
 """The events of one work-group that can be reached: about 30 million statements."""
+MOST_LAUNCHES = 32
+"""An unwritten value is followed back through so many."""
 
 
 class Position(NamedTuple):
@@ -154,3 +159,32 @@ class Cursor:
         if found:
             return None if replay.plan.sites[found.site].what == "variable" else Position(launch, found)
         return region and self.last_write_to(region, lambda write: write.launches + write.is_launch <= launch)
+
+    def _first_unwritten_store(self, cell: Cell, last: Position) -> Position | None:
+        """Many work-items and launches may add to one element. This skips to the first since the host's last write."""
+        if not (region := Region.of(cell)):
+            return None
+        earlier = (one for one in self.history.writes_to(*region) if one.launches <= last.launch)
+        for write in reversed(list(takewhile(attrgetter("is_launch"), earlier))[-MOST_LAUNCHES:]):
+            replay = self.open(write.launches)
+            query = Query(journal.WRITES, span=region.span_in(replay))
+            if event := replay.among(query, range(replay.launch.group_count), wants_last=False):
+                view = self.look_at(Position(write.launches, event, is_after=True))
+                is_unwritten = view.read(view.accessed(event)[1], event.item).is_unwritten
+                return Position(write.launches, event) if is_unwritten else None
+        return None
+
+    def unwritten_way(self, store: Position) -> Iterator[tuple[int, list[Hop]]]:
+        """Follows the unwritten value of a store back. Each stretch lies in one group of one launch."""
+        for _ in range(MOST_LAUNCHES):
+            view = self.view_of(store.launch)
+            hops = list(hops_from(self.open(store.launch), view, store.event))
+            yield store.launch, hops
+            if not (read := hops[-1].read):
+                return
+            cell = self.view_of(store.launch).accessed(read)[1]
+            with self.visiting(Position(store.launch, read)):
+                last = self.last_write(cell)
+            if not isinstance(last, Position):
+                return
+            store = self._first_unwritten_store(cell, last) or last

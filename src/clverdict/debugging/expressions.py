@@ -143,7 +143,7 @@ class Scope:
             if prefix == "as" and kind.size != args[0].type.size:
                 raise Mistake(f"A {args[0].type.name} has another size than a {kind.name}.")
             return args[0]._replace(type=kind) if prefix == "as" else converted(args[0], kind)
-        raise Mistake(f"The debugger cannot call `{name}` with {len(args)} arguments.")
+        raise Mistake(f"The debugger runs no function of the program, and has no built-in `{name}` of that kind.")
 
     # Memory.
 

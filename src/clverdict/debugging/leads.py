@@ -11,12 +11,10 @@ from clverdict.findings.facts.language import UnwrittenStored
 from clverdict.judging.accusation import Accusation
 from clverdict.judging.trial import Ruling
 from clverdict.reference.box import Box
-from clverdict.reference.inside import unwritten
 from clverdict.reference.inside.places import ends_of
 from clverdict.reference.inside.replay import Query
+from clverdict.reference.inside.unwritten import hop_at
 
-MOST_LAUNCHES = 32
-"""An unwritten value is followed back through so many."""
 MOST_GROUPS, LONG_RUN = 1024, 1 << 22
 """A kernel that does not end is looked for in so many groups, as one with so many events."""
 
@@ -40,20 +38,11 @@ class Lead(NamedTuple):
         return cursor.history.indexes.get(self.finding.command)
 
     def _behind(self, cursor: Cursor, store: Position) -> Position:
-        """The finding lies on the way of an unwritten value to its store, perhaps in an earlier launch."""
-        last: object = store
-        for _ in range(MOST_LAUNCHES):
-            if not isinstance(last, Position):
-                break
-            view = cursor.view_of(last.launch)
-            hops = list(unwritten.hops_from(cursor.open(last.launch), view, last.event))
-            is_kernel = view.request.signature.name == self.finding.kernel
-            if is_kernel and (hop := unwritten.hop_at(view, hops, self.finding.ends[0])):
-                return Position(last.launch, hop.event)
-            if not (read := hops[-1].read):
-                break
-            with cursor.visiting(Position(last.launch, read)):
-                last = cursor.last_write(view.accessed(read)[1])
+        """The earliest time at which an unwritten value passes the finding's place, on its way to this store."""
+        for launch, hops in cursor.unwritten_way(store):
+            view = cursor.view_of(launch)
+            if view.request.signature.name == self.finding.kernel and (hop := hop_at(view, hops, self.finding.ends[0])):
+                store = Position(launch, hop.event)
         return store
 
     def positions(self, cursor: Cursor) -> list[Position]:

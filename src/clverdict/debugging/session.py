@@ -15,6 +15,7 @@ from clverdict.findings import Finding
 from clverdict.reference.inside.data import Datum
 from clverdict.reference.inside.replay import Event, Query
 from clverdict.reference.inside.view import Frame, Variable, View
+from clverdict.report.results import WordedFinding
 
 BEGINNINGS = journal.LINE | journal.STATEMENT
 MOST_COUNTED = 1 << 16
@@ -26,17 +27,26 @@ def spelt(numbers: Sequence[int], between: str = ", ") -> str:
     return f"({text})" if len(numbers) > 1 and between == ", " else text
 
 
+class Places(NamedTuple):
+    """What the user's own files add to a recording."""
+
+    origins: lines.Origins
+    host_line: Callable[[int], str]
+    """From the number of a call, its file and line; empty if they are not known."""
+    worded: Callable[[Finding], WordedFinding]
+
+
 class Voice(NamedTuple):
     """How a session reaches its user."""
 
     say: Callable[[str], None]
-    describe: Callable[[Finding], str]
+    describe: Callable[[WordedFinding], str]
 
 
 class Session:
-    def __init__(self, history: History, leads: list[Lead], origins: lines.Origins, voice: Voice) -> None:
-        self.cursor, self.leads, self.origins = Cursor(history), leads, origins
-        self.say, self.describe = voice
+    def __init__(self, history: History, leads: list[Lead], places: Places, voice: Voice) -> None:
+        self.cursor, self.leads, self.origins, self.say = Cursor(history), leads, places.origins, voice.say
+        self._places, self._voice = places, voice
         self.launches = history.launches
         self.stops: dict[int, Stop] = {}
         self.numbers = count(1)
@@ -89,6 +99,12 @@ class Session:
         first, text = statement.first[0], lines.lines_of(view, statement.file)
         for line in range(first, min(statement.last[0], first + 3) + 1):
             self.say(f"{line}\t{''.join(text[line - 1 : line])}")
+
+    def describe(self, finding: Finding) -> str:
+        return self._voice.describe(self._places.worded(finding))
+
+    def command_line(self, number: int) -> str:
+        return f"command {number} at {self._places.host_line(number)}".removesuffix(" at ")
 
     def launch_line(self, index: int) -> str:
         one = self.launches[index]
@@ -296,7 +312,7 @@ class Session:
 
     def host_line(self, write: Write) -> str:
         when = f"after launch {write.launches}" if write.launches else "before the first launch"
-        return f"{write.call.function} (command {write.call.number}), {when}"
+        return f"{write.call.function} ({self.command_line(write.call.number)}), {when}"
 
     def _stop_beside(self, hit: HostHit, backwards: bool) -> None:
         """A command that is no launch has no statement, so the session stops in the launch beyond it."""

@@ -8,20 +8,21 @@ from pathlib import Path
 from clverdict import cache
 from clverdict.debugging.history import History
 from clverdict.debugging.leads import leads_of
-from clverdict.debugging.lines import Origins
-from clverdict.debugging.session import Session, Voice
+from clverdict.debugging.session import Places, Session, Voice
 from clverdict.drivers import captures, discovery, installed
 from clverdict.errors import UserError
+from clverdict.findings import Finding, Trail
 from clverdict.findings.lines import source_lines
 from clverdict.jobs import Progress, capture, silent
 from clverdict.jobs.transcript import record_on_reference
 from clverdict.jobs.verdicts import Patience
 from clverdict.judging.trial import Court, Ruling
-from clverdict.reference.callers import trail_of
+from clverdict.reference.callers import name_callers, trail_of
 from clverdict.reference.platform import Platform
 from clverdict.report.notes import shown_path
 from clverdict.report.origins import Sources
-from clverdict.report.results import Place
+from clverdict.report.results import Place, WordedFinding
+from clverdict.report.words import worded
 from clverdict.settings import Settings
 
 
@@ -56,18 +57,28 @@ def _ruling(trace: Path, settings: Settings, process: int | None, progress: Prog
     return ruling
 
 
-def _origins(platform: Platform, is_local: bool) -> Origins:
+def _places(platform: Platform, is_local: bool) -> Places:
     """A source is looked for in the files that launch kernels, and below the working directory."""
-    sites = filter(None, map(platform.sites.get, platform.executor.kernels.values()))
-    hosts = frozenset(line.file for site in sites for line in trail_of(site, is_local) if line.text)
-    sources = Sources(Path.cwd())
+
+    def stack_of(number: int) -> Trail:
+        return trail_of(platform.sites[number], is_local) if number in platform.sites else ()
+
+    kernels, sources = platform.executor.kernels, Sources(Path.cwd())
+    hosts = frozenset(line.file for number in kernels.values() for line in stack_of(number) if line.text)
 
     def origin(source: str, line: int) -> tuple[str, int] | None:
         text = "".join(source_lines(source)[line - 1 : line])
         found = sources.origin(source, Place("", "", line, text=text), hosts)
         return (shown_path(found.file), found.line) if found and found.file else None
 
-    return origin
+    def host_line(number: int) -> str:
+        return ", from ".join(f"{shown_path(line.file)}:{line.line}" for line in stack_of(number)[:2])
+
+    def located(finding: Finding) -> WordedFinding:
+        name_callers([finding], platform.sites, kernels, is_local)
+        return sources.located(worded(finding))
+
+    return Places(origin, host_line, located)
 
 
 @contextmanager
@@ -78,7 +89,7 @@ def session_on(
     ruling = _ruling(trace, settings, process, progress)
     audit = ruling.hearing.audit
     with closing(History(audit)) as history:
-        session = Session(history, leads_of(ruling), _origins(audit.platform, cache.is_own(trace)), voice)
+        session = Session(history, leads_of(ruling), _places(audit.platform, cache.is_own(trace)), voice)
         if not session.launches:
             raise UserError("the reference has run no launch, so there is nothing to debug")
         progress("")

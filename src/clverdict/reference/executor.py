@@ -100,8 +100,6 @@ class Executor:
             self.requests.pop(key, None)
         storage.launches.clear()
         self.launcher.forget(storage)
-        if self._explainer:
-            self._explainer.forget()
 
     def retry_stuck(self) -> None:
         """Kernels that did not end are run again from now on."""
@@ -196,6 +194,8 @@ class Executor:
             execution.findings += (*arguments.warnings(prepared), *sharing.warnings(prepared))
         if execution.findings:
             self._file(command, execution)
+        if prepared.tier == "full" and self._explainer:
+            self._explainer.with_shadows(prepared)
         if not request.has_run:
             request.has_run = True
             for storage in prepared.outputs:
@@ -214,8 +214,6 @@ class Executor:
                 storage.spoiled = True
             if execution.printout:
                 execution.printout.spoiled = True
-        if self._explainer:
-            self._explainer.concluded(prepared)
         if execution.stopped:
             self._stopped(command, request, execution)
 
@@ -256,5 +254,5 @@ class Executor:
     def report_read_back(self, command: Command, received: Received) -> None:
         for finding in faults.of_read_back(self._objects, self.launcher.sites, command, received):
             if self._explainer and not self._findings.knows(finding, (finding.kernel, finding.line)):
-                self._explainer.read_back(finding, received.storage)
+                self._explainer.read_back(finding)
             self._findings.add(finding, (finding.kernel, finding.line))

@@ -1,7 +1,7 @@
-"""Moves pages between a store and a patch, which has the data and then the unwritten bits of each."""
+"""Goes through the pages that a run has written. A patch has the data and then the unwritten bits of each."""
 
 from clverdict.compiler.runtime.journal import exchange_bytes
-from clverdict.compiler.runtime.layout import PAGE, PAGE_SHIFT, Store
+from clverdict.compiler.runtime.layout import PAGE, PAGE_SHIFT, STORED, WHOLLY, Store
 from clverdict.compiler.runtime.libm import memmove
 from clverdict.compiler.runtime.memory import I64, U8, U32
 from clverdict.compiler.runtime.undo import WAS_UNWRITTEN, WAS_ZEROS, is_page_of, notes_of
@@ -41,3 +41,13 @@ def undo_by_patch(store: Store, pages: U32, count: int, patch: int) -> None:
             memmove(store.saved_undefined + start, kept + PAGE, size)
         store.dirty[index], notes_of(store)[pages[index]] = pages[index], was
     store.dirty_count = count
+
+
+def find_computed(store: Store, origins: I64, first_site: int, sites: int, offsets: I64) -> None:
+    """For each of these sites whose unwritten result lies in the last run's pages: 1 more than its lowest offset."""
+    for index in range(store.dirty_count):
+        start = store.dirty[index] << PAGE_SHIFT
+        for at in range(start, min(start + PAGE, store.size)):
+            site = ((origins[at] & ~(STORED | WHOLLY)) >> 32) - first_site if U8(store.undefined)[at] else -1
+            if 0 <= site < sites and (not offsets[site] or at < offsets[site]):
+                offsets[site] = at + 1

@@ -100,7 +100,7 @@ class Bench:
         given = min(self._budget, LONGEST_RUN)
         is_whole = runner.run(self._groups[::-1] if trial.is_reversed else self._groups, given)
         self._budget -= given - log.budget
-        patch = Patch(runner.prepared)
+        patch = Patch.lifted(runner.prepared)
         return (patch, {(one.rule, one.site) for one in runner.prepared.faults()}) if is_whole else None
 
     def _changes(self, page: Difference) -> Iterator[_Change]:

@@ -4,8 +4,9 @@ The launch is put aside, looked into, and put back as it was. A launch with no n
 beyond a limit leaves a finding without its values, and changes nothing else.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -14,7 +15,7 @@ from clverdict.compiler.runtime import journal
 from clverdict.compiler.runtime.layout import UNDEFINED
 from clverdict.findings import Finding
 from clverdict.findings.facts import kernel as k
-from clverdict.findings.facts.language import DifferentIterations, UnwrittenStored
+from clverdict.findings.facts.language import DifferentIterations
 from clverdict.findings.scene import Scene
 from clverdict.reference.inside import effects, scenes, unwritten
 from clverdict.reference.inside.effects import Experiment, Trial
@@ -23,6 +24,7 @@ from clverdict.reference.inside.places import ends_of
 from clverdict.reference.inside.replay import Event, Exhausted, Launch, Query, Replay, replaying
 from clverdict.reference.inside.view import View
 from clverdict.reference.launch.prepared import Prepared
+from clverdict.reference.launch.request import Request
 from clverdict.reference.registry import Objects
 from clverdict.reference.storage import Storage
 
@@ -34,13 +36,18 @@ ORIGIN = 0xFFFFFFFF
 
 
 @contextmanager
-def _put_aside(prepared: Prepared) -> Iterator[None]:
-    patch = Patch(prepared)
+def put_aside(prepared: Prepared) -> Iterator[None]:
+    patch = Patch.lifted(prepared)
     try:
-        with suppress(Unsupported, Exhausted):
+        with suppress(Unsupported):
             yield
     finally:
         patch.restore()
+
+
+def _bare(request: Request) -> Scene:
+    size, local, offset = (tuple(each[: request.dimensions]) for each in (request.size, request.local, request.offset))
+    return Scene(size, local, offset)
 
 
 def _is_unwritten(finding: Finding) -> bool:
@@ -48,11 +55,9 @@ def _is_unwritten(finding: Finding) -> bool:
 
 
 class _Inquiry:
-    def __init__(self, objects: Objects, prepared: Prepared, findings: Sequence[Finding]) -> None:
-        """`findings` are all that the launch has, new or not."""
-        self._prepared, self._launch = prepared, Launch.like(objects, prepared)
-        self._races = [one.facts for one in findings if isinstance(one.facts, k.Race) and not one.facts.same_value]
-        self._is_alone = not prepared.in_order and all(race.missing_fence for race in self._races)
+    def __init__(self, launch: Launch, is_alone: bool, races: Sequence[k.Race] = ()) -> None:
+        """A group `is_alone` if no earlier one can matter to it. `races` are all in the launch, new or not."""
+        self._launch, self._is_alone, self._races = launch, is_alone, races
         self._experiments: list[tuple[Finding, Experiment]] = []
         self._events = 0
 
@@ -83,7 +88,7 @@ class _Inquiry:
         if origin and _is_unwritten(finding):
             self._experiments.append((finding, Experiment(effects.garblings(origin & ORIGIN), [group])))
 
-    def _look_at(self, replay: Replay, view: View, finding: Finding) -> None:
+    def look_at(self, replay: Replay, view: View, finding: Finding) -> None:
         first, *others = ends_of(replay, view, finding)
         if not first:
             return
@@ -95,8 +100,8 @@ class _Inquiry:
         if isinstance(finding.facts, k.Race):
             self._plan_race(replay, view, finding, finding.facts, ends)
 
-    def _look_behind(self, replay: Replay, view: View, finding: Finding, storage: Storage, offset: int) -> None:
-        """The host has read this byte. The finding lies in a statement on the way to its store."""
+    def look_behind(self, storage: Storage, offset: int, replay: Replay, view: View, finding: Finding) -> None:
+        """The launch leaves this byte unwritten. The finding lies in a statement on the way to its store."""
         query = Query(journal.WRITES, span=range(storage.store.data + offset, storage.store.data + offset + 1))
         first = replay.among(query, range(self._launch.group_count), False)
         if not first or not (store := replay.last(query, first.group)):
@@ -107,40 +112,33 @@ class _Inquiry:
         if hop := unwritten.hop_at(view, hops, finding.ends[0]):
             self._show(replay, view, finding, [hop.event], unwritten.source_of(view, hops) * _is_unwritten(finding))
 
-    def hold(self, findings: Sequence[Finding], received: Storage | None) -> None:
-        with _put_aside(self._prepared):
-            with suppress(Exhausted), replaying(self._launch, BUDGET, self._is_alone) as replay:
-                view = View(replay)
-                signature = self._launch.request.signature
-                given = (
-                    one for one, its in zip(view.arguments, signature.arguments, strict=True) if its.kind == "value"
-                )
-                arguments = tuple(scenes.value_of(one.name, view.text(view.datum(one.value, 0))) for one in given)
-                for finding in findings:
-                    finding.scene = finding.scene and replace(finding.scene, arguments=arguments)
-                for finding in findings[:MOST_FINDINGS]:
-                    if received and isinstance(finding.facts, k.UndefinedReceived | UnwrittenStored):
-                        self._look_behind(replay, view, finding, received, finding.facts.offset)
-                    else:
-                        self._look_at(replay, view, finding)
-            if groups := [group for _, experiment in self._experiments for group in experiment.groups]:
-                bench = effects.Bench(self._launch, view, groups, self._events, self._is_alone)
-                for finding, experiment in self._experiments:
-                    finding.effect = bench.effect(experiment)
+    def hold(self, findings: Sequence[Finding], look: Callable[[Replay, View, Finding], None]) -> None:
+        """The memory must be as the launch found it."""
+        with suppress(Exhausted), replaying(self._launch, BUDGET, self._is_alone) as replay:
+            view = View(replay)
+            for finding in findings:
+                finding.scene = replace(_bare(self._launch.request), arguments=scenes.scalar_arguments(view))
+            for finding in findings[:MOST_FINDINGS]:
+                look(replay, view, finding)
+        if groups := [group for _, experiment in self._experiments for group in experiment.groups]:
+            bench = effects.Bench(self._launch, view, groups, self._events, self._is_alone)
+            for finding, experiment in self._experiments:
+                finding.effect = bench.effect(experiment)
 
 
-def explain(
-    objects: Objects,
-    prepared: Prepared,
-    fresh: Sequence[Finding],
-    every: Sequence[Finding],
-    read: Storage | None = None,
-) -> None:
-    """The launch must be the last thing to have written its memory. The host may have `read` some of that."""
-    request = prepared.request
-    size, local, offset = (tuple(each[: request.dimensions]) for each in (request.size, request.local, request.offset))
-    scene = Scene(size, local, offset)
+def explain(objects: Objects, prepared: Prepared, fresh: Sequence[Finding], every: Sequence[Finding]) -> None:
+    """The launch has just run."""
     for finding in fresh:
-        finding.scene = scene
-    if not request.executable.uses_device_queues and written_bytes(prepared) <= LARGEST_OUTPUT:
-        _Inquiry(objects, prepared, every).hold(fresh, read)
+        finding.scene = _bare(prepared.request)
+    if not prepared.request.executable.uses_device_queues and written_bytes(prepared) <= LARGEST_OUTPUT:
+        races = [one.facts for one in every if isinstance(one.facts, k.Race) and not one.facts.same_value]
+        is_alone = not prepared.in_order and all(race.missing_fence for race in races)
+        inquiry = _Inquiry(Launch.like(objects, prepared), is_alone, races)
+        with put_aside(prepared):
+            inquiry.hold(fresh, inquiry.look_at)
+
+
+def explain_store(launch: Launch, is_alone: bool, finding: Finding, storage: Storage, offset: int) -> None:
+    """For an unwritten value that the launch leaves in this byte. The memory must be as the launch found it."""
+    inquiry = _Inquiry(launch, is_alone)
+    inquiry.hold([finding], partial(inquiry.look_behind, storage, offset))

@@ -1,6 +1,6 @@
 """What a run has written, kept apart from the memory, so that runs can be put aside and stacked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from struct import pack
 from typing import NamedTuple
 
@@ -26,8 +26,8 @@ def written_bytes(prepared: Prepared) -> int:
 class _Part:
     """Of one storage."""
 
-    def __init__(self, storage: Storage) -> None:
-        self.storage, self.numbers, self.defined = storage, storage.dirty_pages(), storage.store.defined_up_to
+    def __init__(self, storage: Storage, numbers: Sequence[int]) -> None:
+        self.storage, self.numbers, self.defined = storage, numbers, storage.store.defined_up_to
         count = len(self.numbers)
         self._room = Pages((2 * PAGE + 4) * count)
         self._room.view[2 * PAGE * count :][: 4 * count] = pack(f"{count}I", *self.numbers)
@@ -43,10 +43,20 @@ class _Part:
 
 
 class Patch:
-    def __init__(self, prepared: Prepared) -> None:
+    def __init__(self, parts: list[_Part]) -> None:
+        self._parts = parts
+
+    @classmethod
+    def lifted(cls, prepared: Prepared) -> "Patch":
         """Takes the launch's last run out of the memory."""
-        self._parts = list(map(_Part, prepared.outputs))
+        patch = cls([_Part(storage, storage.dirty_pages()) for storage in prepared.outputs])
         prepared.take_back()
+        return patch
+
+    @classmethod
+    def whole(cls, storages: Iterable[Storage]) -> "Patch":
+        """A copy of all that they hold."""
+        return cls([_Part(storage, range(-(-storage.size // PAGE))) for storage in storages])
 
     def swap(self) -> None:
         """Puts the run back in, or takes it out again."""

@@ -247,7 +247,7 @@ class Replay(Runner):
                 self._earlier.pop()[1].swap()  # two short runs become one, so that there are only a few patches
                 continue
             groups = range(done, (done + group + 1) // 2 if is_back else group)
-            self._earlier.append((groups, Patch(self.pass_over(groups))))
+            self._earlier.append((groups, Patch.lifted(self.pass_over(groups))))
             self._earlier[-1][1].swap()
 
     def _load(self, group: int, stop: int, search: int = 0) -> None:

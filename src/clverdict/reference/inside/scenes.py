@@ -16,6 +16,11 @@ def value_of(name: str, text: str, is_unwritten: bool = False) -> Value:
     return Value(name, text if len(text) <= LONGEST_TEXT else f"{text[: LONGEST_TEXT - 3]}...", is_unwritten)
 
 
+def scalar_arguments(view: View) -> tuple[Value, ...]:
+    pairs = zip(view.arguments, view.request.signature.arguments, strict=True)
+    return tuple(value_of(one.name, view.text(view.datum(one.value, 0))) for one, its in pairs if its.kind == "value")
+
+
 def reads_before(replay: Replay, event: Event) -> Iterator[Event]:
     """Those of its statement up to it, the latest first. A function's parameters are read by the caller."""
     own = Query(journal.READS | journal.LINE | journal.STATEMENT, event.item, [event.statement])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from clverdict.compiler.ir.types import PRIVATE
 from clverdict.compiler.runtime import journal
 from clverdict.findings import Trail
 from clverdict.reference.inside.replay import Event, Query, Replay
@@ -49,7 +50,8 @@ def hops_from(replay: Replay, view: View, event: Event) -> Iterator[Hop]:
         query = Query(journal.WRITES, span=replay.span(replay.entry_of(read), read.item, read.offset, read.size))
         if not (store := replay.last(query, *read.time)) or view.plan.sites[store.site].what == "variable":
             return
-        alike = replay.each(query._replace(item=store.item, statements=[store.statement]), store.group, MOST_HOPS)
+        item = store.item if replay.entry_of(store).memory.space == PRIVATE else journal.ANY
+        alike = replay.each(query._replace(item=item, statements=[store.statement]), store.group, MOST_HOPS)
         event = next((one for one in alike if _is_unwritten(replay, view, one, one.after)), store)
 
 
