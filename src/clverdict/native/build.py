@@ -36,7 +36,7 @@ OF_SHIM = {"linux": ["-shared", "-Wl,-z,nodelete"], "windows": ["-shared", str(G
 OF_PROGRAM = {"linux": [], "windows": ["-Wl,--subsystem,console,--entry,mainCRTStartup"]}
 
 
-def _allow_large_addresses(program: Path) -> None:
+def allow_large_addresses(program: Path) -> None:
     """zig's linker has no option for it."""
     large_address_aware, content = 0x20, bytearray(program.read_bytes())
     content[struct.unpack_from("<I", content, 0x3C)[0] + 22] |= large_address_aware
@@ -67,7 +67,7 @@ class Target:
         fresh = self._folder / made.name  # running processes keep the old file
         self._cc("-O2", "-s", *objects, *flags[self.system], *LINKING_FOR[self.system], "-o", fresh)
         if made.suffix == ".exe":
-            _allow_large_addresses(fresh)
+            allow_large_addresses(fresh)
         made.parent.mkdir(parents=True, exist_ok=True)
         fresh.replace(made)
 

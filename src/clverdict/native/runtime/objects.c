@@ -10,10 +10,20 @@ Object *objects;
 uint32_t platform_count;
 bool any_device_apart;
 static Object *buckets[BUCKETS], *oldest_released, *newest_released;
-static size_t object_count, released_count;
+static size_t object_count, object_room, released_count;
 static Word next_device_id = FIRST_DEVICE_ID;
 
-bool reserve_objects(void) { return (objects = os_reserve(MAX_OBJECTS * sizeof *objects)); }
+/* Where a process's addresses are limited, it takes at most an eighth of those that are left. */
+bool reserve_objects(void) {
+    for (object_room = MAX_OBJECTS; object_room > COMMITTED_AT_ONCE; object_room /= 2) {
+        size_t size = 8 * object_room * sizeof *objects;
+        void *trial = os_reserve(size);
+        if (!trial) continue;
+        os_free_pages(trial, size);
+        break;
+    }
+    return (objects = os_reserve(object_room * sizeof *objects));
+}
 
 Object *ours(const void *handle) {
     uintptr_t offset = (uintptr_t)handle - (uintptr_t)objects;
@@ -35,7 +45,7 @@ static Object *unused_object(void) {
         oldest_released = object->next, released_count--;
         return object;
     }
-    if (object_count == MAX_OBJECTS) die("too many OpenCL objects");
+    if (object_count == object_room) die("too many OpenCL objects");
     if (object_count % COMMITTED_AT_ONCE == 0 && !os_commit(object, COMMITTED_AT_ONCE * sizeof *object))
         die("out of memory");
     object_count++;
