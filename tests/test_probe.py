@@ -4,16 +4,28 @@ import json
 import os
 import threading
 import time
+from dataclasses import replace
 
 import pytest
 from distributed import Client, LocalCluster
 
+from clverdict.api import calls as c
+from clverdict.api.records import Deliberate
+from clverdict.compiler.builtins import integers, maths
 from clverdict.drivers import discovery
 from clverdict.jobs import probing
-from clverdict.probing import tasks
-from clverdict.probing.examination import Terms
-from clverdict.probing.families import FAMILIES
+from clverdict.judging.hearing import hear
+from clverdict.judging.reruns import reference_results
+from clverdict.probing import tasks, variants
+from clverdict.probing.builder import Builder
+from clverdict.probing.causes import Fault, Symptom, merged
+from clverdict.probing.examination import Examination, Terms
+from clverdict.probing.families import FAMILIES, builtins
+from clverdict.reducing.case import as_stream, calls_of
+from clverdict.reference.launch.watchdog import Limits
 from clverdict.reference.profile import Profile, own_device
+from clverdict.report.results import WordedFinding
+from clverdict.trace import file
 
 PROFILE = Profile(own_device(64))
 
@@ -63,6 +75,105 @@ def test_a_defect_is_found_in_the_first_batches(defective, defect, family, featu
     likely = (index for index, batch in batches.items() if any(text in part.source for part in batch.parts))
     index = next(index for index in likely if (feature, "wrong-result") in faults(defect, index))
     assert (feature, "wrong-result") not in faults("none", index)
+
+
+def test_one_round_has_every_function_in_every_type_and_width():
+    tried = {(one.feature, one.kind, one.width) for batch in builtins.one_round(PROFILE.target) for one in batch}
+    reals = {(name, kind) for name in maths.PURE.keys() - {"nan"} for kind in ("half", "float", "double")}
+    kinds = [sign + kind for sign in ("", "u") for kind in ("char", "short", "int", "long")]
+    wholes = {(name, kind) for name in integers.PURE.keys() - {"mul24", "mad24", "upsample"} for kind in kinds}
+    assert {(*pair, width) for pair in reals | wholes for width in (1, 2, 3, 4, 8, 16)} <= tried
+
+
+def test_a_lost_barrier_is_one_finding_however_many_tests_need_one(defective):
+    driver = discovery.find(defective("lost-barrier")["OCL_ICD_VENDORS"] + "driver.icd")
+    batches = FAMILIES["compilers"].generate(0, Profile(driver.device), range(1))
+    chosen = [part for part in batches[0].parts if part.ingredients & {"local-exchange", "reduction", "switch"}]
+    (examination := Examination(driver, "compilers", Terms(60, 3600))).run(replace(batches[0], parts=chosen))
+    faults = []
+    for fault in examination.outcome.faults:
+        faults = merged(faults, fault)
+    assert [one.feature for one in faults] == ["compilers/local-exchange"]
+    assert examination.outcome.passed
+
+
+def test_leaving_a_construct_out_keeps_the_others():
+    parts = FAMILIES["wide-kernels"].generate(0, PROFILE, range(1, 2))[0].parts
+    for part in parts:
+        for name in part.ingredients:
+            assert part.narrowed(part.ingredients - {name}).ingredients == part.ingredients - {name}
+        assert part.narrowed(part.ingredients).source == part.source
+
+
+def fault_of(feature, known_as="", **symptom):
+    found = Symptom(feature, "wrong-result", **symptom)
+    return Fault(WordedFinding(rule="wrong-result", message=""), [found], known_as=known_as)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "count"),
+    [
+        ({"lanes": frozenset({2, 4, 8})}, {"lanes": frozenset({2, 4, 8, 16})}, 1),
+        ({"lanes": frozenset({1, 2, 4, 8})}, {"lanes": frozenset({8})}, 2),
+        ({"manner": "sign-of-zero"}, {}, 2),
+        ({"known_as": "listed"}, {}, 2),
+        ({"known_as": "listed"}, {"known_as": "listed", "manner": "inaccurate"}, 1),
+        ({"ingredients": frozenset("ab")}, {"ingredients": frozenset("a")}, 1),
+        ({"ingredients": frozenset("ab")}, {"ingredients": frozenset("ac")}, 2),
+    ],
+)
+def test_a_second_fault_of_a_feature_is_told_from_its_first(first, second, count):
+    faults = merged([fault_of("built-ins/fract", **first)], fault_of("built-ins/fract", **second))
+    assert (len(faults), sum(one.tests for one in faults)) == (count, 2)
+
+
+def test_statuses_and_answers_are_judged_only_where_they_are_the_test():
+    b = Builder(PROFILE)
+    b.add(c.GetMemObjectInfo(b.buffer(bytes(8)), 0x1102, 8, result=(9).to_bytes(8, "little")))
+    b.add(c.CreateBuffer(b.context, 1, 0, c.Data(None)), -30)
+    hearing = hear(as_stream(b.case, PROFILE.device, 64), Limits(30))
+    answer, error = (one.finding.facts for one in hearing.accusations)
+    assert (answer.name, error.due, error.status, hearing.errors) == ("CL_MEM_SIZE", -61, -30, [])
+    hearing = hear(as_stream([one for one in b.case if type(one) is not Deliberate], PROFILE.device, 64), Limits(30))
+    assert (hearing.accusations, [one.rule for one in hearing.errors]) == ([], ["invalid-call"])
+
+
+APPLICATION = """#define STEP 3
+uint twice(uint x) { x += x; return x; }
+kernel void fill(global uint *data) { data[get_global_id(0)] = get_global_id(0) + 7; }
+kernel void mix_up(global uint *data) {
+    uint total = 0;
+    for (int k = 0; k < 4; k++) { if (k & 1) total += STEP; total ^= k; }
+    data[get_global_id(0)] += twice(total) + LAST;
+}"""
+
+
+def application(path, last):
+    b = Builder(PROFILE)
+    b.build(APPLICATION, f"-D LAST={last}")
+    mem = b.buffer(bytes(64))
+    for name in ("fill", "mix_up", "mix_up"):
+        b.launch(b.kernel(name, [mem]), [16], [4])
+    b.finish()
+    file.write(path, [as_stream(b.case, PROFILE.device, 64)])
+    return path
+
+
+@pytest.mark.parametrize(("last", "regroups"), [("1", True), ("get_local_id(0)", False)])
+def test_variants_differ_in_text_and_not_in_results(tmp_path, last, regroups):
+    family = variants.family_of(application(tmp_path / "app.cltrace", last))
+    plain = family.generate(0, PROFILE, range(1, 2))[0]
+    mixes = [(), *((name,) for name in (variants.SUBJECTS if regroups else ["group-size"]))]
+    cases = [plain.assemble(PROFILE, [plain.parts[0].narrowed(frozenset(mix))]).case for mix in mixes]
+    results = [reference_results(as_stream(case, PROFILE.device, 64), Limits(30)) for case in cases]
+    assert (family.length, [case != cases[0] for case in cases[1:]]) == (2, [regroups] * (len(cases) - 1))
+    assert results[0] and all(one == results[0] for one in results)
+    assert len(list(calls_of(cases[0], c.EnqueueNDRangeKernel))) == 1
+
+
+def test_no_driver_is_safe_for_a_faulty_program(tmp_path):
+    trace = application(tmp_path / "app.cltrace", "data[16]")
+    assert probing.probe(probing.Plan(["reference"], trace=trace)).verdict == "program-fault"
 
 
 def test_a_campaign_resumes(cli, tmp_path):

@@ -119,9 +119,11 @@ def probe(
     output: StrPath | None = None,
     cluster: str | None = None,
     add_to: StrPath | None = None,
+    variants_of: StrPath | None = None,
 ) -> Report:
     """Tests drivers with generated programs, each for `seconds`. The default is all that are installed."""
     from clverdict.jobs import probing
 
     plan = probing.Plan(_names(on), seconds, seed, _names(families), _path(output), cluster, add_to=_path(add_to))
+    plan.lists, plan.trace = _settings(None).fault_lists, _path(variants_of)
     return probing.probe(plan)

@@ -199,13 +199,14 @@ class Campaign:
         self._save()
 
     def write_bundles(self, progress: Callable[[str], None]) -> None:
-        """A known fault has one already."""
+        """New faults come first. A known one gets no search for triggers and workarounds."""
         station = self.station
         if not self.folder or not station.driver:
             return
-        pending = [one for one in self.state.faults if not one.bundle and not one.known_as]
+        pending = sorted((one for one in self.state.faults if not one.bundle), key=lambda one: bool(one.known_as))
         futures = [
-            station.executor.submit(tasks.shrink, station.driver, one.case, self._course.timeout) for one in pending
+            station.executor.submit(tasks.shrink, station.driver, one.case, self._course.timeout, not one.known_as)
+            for one in pending
         ]
         for number, (fault, future) in enumerate(zip(pending, futures, strict=True), 1):
             progress(f"{station.label}: shrinking fault {number} of {len(pending)}")

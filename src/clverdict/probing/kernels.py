@@ -111,9 +111,17 @@ class Writer:
         return f"{self.variable} {self.d.pick('+=', '^=', '-=')} {self.value()};"
 
     def loop(self, body: str, uniform: bool = False) -> str:
+        """One statement, in any of the three forms. The body may break and continue."""
         k, limit = self.fresh("k"), self.fresh("limit")
         bound = self.d.pick("n", "3", "(get_group_id(0) & 1) + 1") if uniform else f"({self.value(1)} & 7)"
-        return f"for (uint {k} = 0, {limit} = {bound}; {k} < {limit}; {k}++) {{ {body} {self.variable} += {k}; }}"
+        start, body = f"uint {k} = 0, {limit} = {bound};", f"{{ {body} {self.variable} += {k}; }}"
+        counted = f"for ({start} {k} < {limit}; {k}++) {body}"
+        return self.d.pick(
+            counted,
+            counted,
+            f"{{ {start} while ({k}++ < {limit}) {body} }}",
+            f"{{ {start} do {body} while (++{k} < {limit}); }}",
+        )
 
     def nested(self, name: str) -> str:
         """One construct, or if that is left out, only what it nests."""

@@ -61,7 +61,7 @@ def run_batches(driver: Driver | None, family: Family, seed: int, indices: range
     return examination.outcome
 
 
-def shrink(driver: Driver, case: bytes, timeout: float) -> tuple[dict[str, bytes], list[str]]:
+def shrink(driver: Driver, case: bytes, timeout: float, is_new: bool) -> tuple[dict[str, bytes], list[str]]:
     """The files of a fault's bundle, and its workarounds. There are no files if the fault does not come back."""
     from clverdict.reducing.reducer import Wishes, reduce_fault
 
@@ -72,7 +72,7 @@ def shrink(driver: Driver, case: bytes, timeout: float) -> tuple[dict[str, bytes
         if not (finding := next((one for one in ruling.findings if one.blame == "driver"), None)):
             return {}, []
         try:
-            wishes = Wishes(REDUCTION_SECONDS, timeout, others=discovery.first_devices())
+            wishes = Wishes(REDUCTION_SECONDS, timeout, others=discovery.first_devices(), investigate=is_new)
             dossier = reduce_fault(stream, ruling, finding, driver, None, bundle, wishes)
         except UserError:
             return {}, []

@@ -15,6 +15,7 @@ from tree_sitter import Node
 
 from clverdict.api import calls as c
 from clverdict.api.parameters import FIRST_DEVICE_ID, Data
+from clverdict.drivers import captures
 from clverdict.errors import UserError
 from clverdict.judging.audit import Audit
 from clverdict.judging.hearing import hear
@@ -28,7 +29,7 @@ from clverdict.reducing.source import resolved
 from clverdict.reducing.syntax import Edit, Tree, descendants, parse, swap
 from clverdict.reference.launch.watchdog import Limits
 from clverdict.reference.profile import Profile
-from clverdict.trace import Stream, file
+from clverdict.trace import Stream
 from clverdict.trace.legacy import modern
 
 NEVER = b"(get_group_id(0) == 0x7ffffff1)"
@@ -163,7 +164,7 @@ def _variant(launch: Launch, seed: int, has: frozenset[str]) -> Part:
 def _first_launches(trace: Path) -> list[tuple[str, Case, int]]:
     """For each kernel of each program: its name, its process's calls, and the position of its first launch."""
     found: dict[object, tuple[str, Case, int]] = {}
-    for stream in file.read(trace):
+    for stream in captures.read(trace):
         calls = (modern(one) if isinstance(one, c.EnqueueTask) else one for one in from_stream(stream))
         case = without(list(calls), lambda _, one: isinstance(one, c.Release))
         kernels = {call.number: call for _, call in calls_of(case, c.CreateKernel)}

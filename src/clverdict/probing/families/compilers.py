@@ -8,6 +8,7 @@ from math import prod
 from clverdict.probing import kernels
 from clverdict.probing.builder import Batch, Dice
 from clverdict.probing.kernels import FULL_KERNEL, GLOBAL, LOCAL, WORDS, Construct, Recipe, Writer
+from clverdict.probing.numbers import INTEGERS
 from clverdict.reference.profile import Profile
 
 LIGHT_TESTS = 3
@@ -33,24 +34,31 @@ def _while(w: Writer) -> str:
     )
 
 
-def _counted_loops(w: Writer) -> str:
-    """Loops whose rounds a compiler can count, unroll and vectorise."""
+def _counted_loop(w: Writer) -> str:
     d, k = w.d, w.fresh("k")
-    kind, rounds, step = d.pick("int", "int", "uint", "uchar", "short", "long"), d.near_edge(70), d.pick(1, 1, 2, 3)
+    kind, step = d.pick("int", "int", "uint", "uchar", "short", "long"), d.pick(1, 2, 3, 4, 7)
+    end = d.pick(step * d.randint(1, 12), d.near_edge(70))
+    end_at_run_time, start = d.pick(str(end), f"{end} + (int)(me & 3)"), d.pick(0, 0, 1, "n")
     head = d.pick(
-        f"{kind} {k} = 0; {k} < {rounds}; {k} += {step}",
-        f"{kind} {k} = n; {k} <= {rounds} + (me & 3); {k} += {step}",
-        f"{kind} {k} = {rounds}; {k}-- > 0;",
-        f"int {k} = {rounds}; {k} >= -(int)n; {k} -= {step}",
-        f"uint {k} = {rounds}; {k} > 0; {k} >>= 1",
+        *(f"{kind} {k} = {start}; {k} {test} {end_at_run_time}; {k} += {step}" for test in ("<", "<=", "<=")),
+        f"{kind} {k} = 0; {k} != {end * step % 200 // step * step}; {k} = {k} + {step}",
+        f"{kind} {k} = {end_at_run_time}; {k}-- > 0;",
+        f"int {k} = {end_at_run_time}; {k} {d.pick('>', '>=')} {d.pick(0, '-(int)n')}; {k} -= {step}",
+        f"uint {k} = {end_at_run_time}; {k} > 0; {k} >>= 1",
+        f"uint {k} = 1; {k} <= {end_at_run_time}; {k} *= 2",
     )
     term = d.pick(f"{k}", f"{k} * {k}", f"in[{k} & 127]", f"in[id + ({k} & 127)] >> ({k} & 7)")
     return f"for ({head}) {{ {w.variable} {d.pick('+=', '^=', '= a * 3 +')} (uint)({term}); }}"
 
 
+def _counted_loops(w: Writer) -> str:
+    """Loops whose rounds a compiler can count, unroll and vectorise."""
+    return " ".join(_counted_loop(w) for _ in range(3))
+
+
 def _switch(w: Writer) -> str:
     d, scale = w.d, w.d.pick(1, 1, 37, 1000)
-    ends = ("break;", "break;", "", f"if {w.test()} break;", "continue;")
+    ends = ("break;", "break;", "", f"if {w.test()} break;", "continue;", f"if {w.test()} continue; break;")
     labels = [f"case {label * scale}" for label in d.sample(range(8), d.randint(2, 6))] + ["default"] * d.chance(0.8)
     d.shuffle(labels)
     cases = (f"{label}: {w.block() if at < 2 else w.plain()} {d.choice(ends)}" for at, label in enumerate(labels))
@@ -175,11 +183,14 @@ def _calls(w: Writer) -> str:
 
 
 def _division(w: Writer) -> str:
-    d, constant = w.d, w.d.pick(2, 3, 7, 8, 10, 641, 65537)
-    return (
-        f"{w.variable} += (uint)((int){w.value(1)} {d.choice('/%')} {d.pick('(int)n', constant, -constant)});"
-        f" {w.variable} ^= {w.value(1)} {d.choice('/%')} {d.pick(f'({w.value(1)} | 1)', f'{constant}u')};"
-    )
+    """Compilers turn a constant divisor into shifts or a product, in another way for each type."""
+    d, steps = w.d, []
+    for kind in ("int", "uint", d.choice(INTEGERS)):
+        constant = d.pick(1 << d.randint(1, 6), d.pick(3, 7, 10, 100), d.pick(641, 65537, 1 << d.randint(7, 30)))
+        divisor, x = d.pick(constant, constant, constant, -constant, "(int)n"), w.fresh("x")
+        use = d.pick(f"{w.variable} += {x} / {divisor};", f"{x} /= {divisor}; {w.variable} += {x};")
+        steps.append(f"{kind} {x} = {w.value(1)}; {w.variable} ^= {x} % {divisor}; {use}")
+    return f"{' '.join(steps)} {w.variable} ^= {w.value(1)} {d.choice('/%')} ({w.value(1)} | 1);"
 
 
 def _dropped_division(w: Writer) -> str:
@@ -188,7 +199,7 @@ def _dropped_division(w: Writer) -> str:
 
 CONTROL = {
     "branches": Construct(_branches, "if and else"),
-    "loops": Construct(_loops, "break or continue in a for loop"),
+    "loops": Construct(_loops, "break or continue in a loop"),
     "while": Construct(_while, "a while or do loop"),
     "counted-loops": Construct(_counted_loops, "a counted loop"),
     "switch": Construct(_switch, "a switch in a loop"),

@@ -73,7 +73,7 @@ class Picture(NamedTuple):
 
 def any_picture(d: Dice, optional: bool) -> Picture:
     kind, (order, channel) = d.pick(MemType.IMAGE2D, *TYPES), d.choice(OPTIONAL if optional else REQUIRED)
-    sizes = [d.near_edge(limit, 2) for limit in (70, 20, 5)[: len(TYPES[kind][1])]]
+    sizes = [d.near_edge(limit, 2) for limit in (d.pick(70, 400), 20, 5)[: len(TYPES[kind][1])]]
     return Picture(kind, order, channel, [*sizes, 1, 1][:3])
 
 
@@ -85,7 +85,7 @@ def _command(name: str, optional: bool) -> Callable[[Dice, Builder], None]:
         if name == "read-image":
             b.add(
                 c.EnqueueReadImage(
-                    b.queue, image, 1, origin, region, *picture.pitches(d, region), Data(None, d.address(16))
+                    b.queue, image, 1, origin, region, *picture.pitches(d, region), Data(None, d.address(picture.pixel))
                 )
             )
         elif name == "write-image":
@@ -97,7 +97,7 @@ def _command(name: str, optional: bool) -> Callable[[Dice, Builder], None]:
                     origin,
                     region,
                     *picture.pitches(d, region),
-                    Data(picture.content(d, prod(region)), d.address(16)),
+                    Data(picture.content(d, prod(region)), d.address(picture.pixel)),
                 )
             )
         elif name == "copy-image":

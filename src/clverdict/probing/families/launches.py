@@ -14,11 +14,11 @@ from clverdict.reference.launch.table import CODES
 from clverdict.reference.profile import Profile
 
 QUERIES = ("global_id", "global_size", "global_offset", "local_id", "local_size", "num_groups", "group_id")
-SVM_AT = 0x60000000
+SVM_AT, RANGES = 0x60000000, 8
 
 
 def _ids(d: Dice, profile: Profile, name: str) -> Part:
-    beyond = d.chance(0.3)
+    beyond = d.chance(0.2)
     stores = "\n    ".join(f"out[{index}] = get_{query}(axis);" for index, query in enumerate(QUERIES))
     source = f"""kernel void {name}(global uint *out, uint axis) {{
     size_t item = 0;
@@ -30,13 +30,15 @@ def _ids(d: Dice, profile: Profile, name: str) -> Part:
 }}"""
 
     def run(d: Dice, b: Builder) -> None:
+        """Some drivers compile a kernel anew for each local size, so each gets many ranges."""
         local = [d.near_edge(group_limit(profile, limit)) for limit in d.pick((256,), (16, 8), (8, 4, 2), (2, 2, 16))]
-        size = [part * d.near_edge(40 if len(local) == 1 else 3) for part in local]
-        offset = d.pick(None, [d.near_edge(70_000, 0) for _ in size])
-        for axis in (len(size), 3) if beyond else range(len(size)):
-            out = b.buffer(bytes(32 * prod(size)))
-            b.launch(b.kernel(name, [out, uint(axis)]), size, local, offset)
-            b.read(out, 32 * prod(size))
+        for _ in range(RANGES):
+            size = [part * d.near_edge(40 if len(local) == 1 else 3) for part in local]
+            offset = [d.pick(0, d.near_edge(70_000)) for _ in size] if d.chance(0.8) else None
+            for axis in (len(size), 3) if beyond else range(len(size)):
+                out = b.buffer(bytes(32 * prod(size)))
+                b.launch(b.kernel(name, [out, uint(axis)]), size, local, offset)
+                b.read(out, 32 * prod(size))
 
     return seeded(d, "dimension-beyond-launch" if beyond else "work-item-functions", run, source)
 
@@ -259,7 +261,7 @@ kernel void {name}(global {name}_t *rows, global uint *direct) {{
 
 
 def generate(d: Dice, profile: Profile, index: int) -> Batch:
-    kinds: list[Callable[[Dice, Profile, str], Part]] = [_ids, _ids, _open_size, _values, _values, _spaces]
+    kinds: list[Callable[[Dice, Profile, str], Part]] = [_ids, _ids, _ids, _open_size, _values, _values, _spaces]
     options = newest_language(profile) if index % 2 else ""
     if options:
         kinds += [_uneven_groups, _many_groups]

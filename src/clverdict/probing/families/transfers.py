@@ -18,13 +18,13 @@ def _size(d: Dice) -> int:
 
 
 def _offset(d: Dice) -> int:
-    return d.pick(0, d.near_edge(300), d.near_edge(70_000))
+    return d.pick(0, d.near_edge(300), d.near_edge(70_000), d.randrange(140_000))
 
 
 def memory(d: Dice, b: Builder, needed: int) -> tuple[int, Callable[[], None]]:
     """A buffer or a sub-buffer of at least this size, and how to check all that lies behind it."""
     size, align = needed + d.pick(0, 0, 1, 64, 5000), max(b.profile[DeviceInfo.MEM_BASE_ADDR_ALIGN] // 8, 128)
-    start = d.pick(0, 1, 3, 32) * align if d.chance(0.3) else None
+    start = d.pick(0, 1, 3, 32) * align if d.chance(0.4) else None
     total = size + (0 if start is None else start + d.pick(0, 77))
     source = d.pick(
         MemFlag.COPY_HOST_PTR,

@@ -13,7 +13,7 @@ from clverdict.probing.kernels import LOCAL, Construct, Recipe, Writer
 from clverdict.probing.numbers import INTEGERS, WIDTHS, signed, size_of, unsigned, vector
 from clverdict.reference.profile import Profile
 
-TESTS = 20
+TESTS = 24
 UNSIGNED = INTEGERS[1::2]
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
@@ -154,8 +154,9 @@ def _special_reals(w: Writer) -> str:
 def _record(w: Writer, depth: int = 1) -> tuple[str, list[tuple[str, str]]]:
     """A new struct type, and the path and the type of each scalar in it that tests use."""
     d, name, members, leaves = w.d, w.fresh("record"), [], list[tuple[str, str]]()
+    kinds = ("uchar", "char", "ushort", "short", "uint", "uint", "ulong")[: d.pick(2, 4, 6, 6, 7)]
     for field in (f"f{index}" for index in range(d.randint(2, 4))):
-        kind, size = d.choice((*UNSIGNED, "char", "short")), d.pick(2, 3, 4)
+        kind, size = d.choice(kinds), d.pick(2, 3, 4)
         shape = d.pick("scalar", "scalar", "array", "vector", "struct" if depth else "scalar")
         if shape == "struct":
             kind, inner = _record(w, depth - 1)
@@ -189,6 +190,19 @@ def _structs(w: Writer) -> str:
     change = f"{s}[c & 1].{path} ^= ({scalar}){w.value(1)};"
     start = f"{kind} {s}[2] = {{0}}; {_set(w, f'{s}[0].', leaves)}"
     return f"{start} {w.block(uniform=True)} {copy} {change} {w.variable} += {_sum(f'{s}[d & 1].', leaves)};"
+
+
+def _struct_copies(w: Writer) -> str:
+    """Whole structs of any size, through each way to name one. A compiler copies them in pieces."""
+    d, name = w.d, w.fresh("row")
+    kind = d.pick("uchar", "ushort", "uint", "uint")
+    count = d.randint(2, 31 // size_of(kind))
+    w.define(f"typedef struct {{ {kind} items[{count}], last; }} {name};")
+    space, place = d.pick(("", "own + (a & 1)"), ("global ", f"(global {name} *)(mine + 8)"))
+    fill = f"for (int k = 0; k < {count}; k++) value.items[k] = b + k; value.last = c;"
+    store = d.pick("*p = value;", "*p = value;", "p[0] = value;", f"{name} *from = &value; *p = *from;")
+    fetch = f"{name} back = {d.pick('*p', 'p[0]')}; a += back.last + back.items[d % {count}] + p->items[{count - 1}];"
+    return f"{name} value, own[2] = {{0}}; {space}{name} *p = {place}; {fill} {store} {fetch}"
 
 
 def _structs_and_calls(w: Writer) -> str:
@@ -271,6 +285,7 @@ DATA = {
     "reals": Construct(_reals, "exact floating-point arithmetic"),
     "special-reals": Construct(_special_reals, "comparisons with NaN and infinity"),
     "structs": Construct(_structs, "copies of structs"),
+    "struct-copies": Construct(_struct_copies, "a struct copied through a pointer"),
     "structs-and-calls": Construct(_structs_and_calls, "a struct passed and returned by value"),
     "struct-layout": Construct(_struct_layout, "a struct in global memory"),
     "pointers": Construct(_pointers, "pointers to private variables"),
@@ -284,8 +299,8 @@ CONSTRUCTS = CONTROL | MEMORY | DATA | WAITING
 
 
 def _drawn(d: Dice, at: int, index: int) -> tuple[str, ...]:
-    """The first batch has each kind of data alone, so that its faults are known before it is mixed."""
-    if not index and at < len(DATA):
+    """Each kind of data also comes alone, and first so, which tells its own faults from those of a mix."""
+    if at < len(DATA) and (not index or (at + index) % 2):
         return (list(DATA)[at],)
     names = d.sample(list(CONTROL), d.randint(2, 3)) + d.sample([*DATA, *MEMORY], d.randint(0, 3))
     if d.chance(0.2):  # no work-item may leave before a barrier
@@ -299,7 +314,7 @@ def generate(d: Dice, profile: Profile, index: int) -> Batch:
     for at in range(TESTS):
         drawn = _drawn(d, at, index)
         recipes.append(
-            Recipe(CONSTRUCTS, drawn, d.getrandbits(64), str(at), prod(shape), profile, max(len(drawn), 2), 2)
+            Recipe(CONSTRUCTS, drawn, d.getrandbits(64), str(at), prod(shape), profile, max(len(drawn), 3), 2)
         )
     options = d.pick("", "", "", newest_language(profile), newest_language(profile), "-cl-opt-disable") if index else ""
     return kernels.batch_of(d, recipes, shape, options)
