@@ -1,0 +1,122 @@
+"""clverdict on Windows, under Wine with Intel's driver. tests/windows/run sets that up and runs this file."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+from conftest import CASES, TESTS, Outcome
+from windows_rig import PYTHON, ROOT, built, dos, wine
+
+pytestmark = pytest.mark.skipif(not PYTHON.exists(), reason="tests/windows/run runs these")
+PRINTED = "1099511627776 1.50e+00\nnext\n"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Its name fits no code page. It is also the folder for temporary files, of which none may be left."""
+    (home := tmp_path / "José's 文件").mkdir()
+    (home / "headers/deep").mkdir(parents=True)
+    (home / "headers/deep/sum.h").write_bytes(b"#define SUM(a, b) \\\r\n    ((a) + (b))\r\n")
+    yield home
+    assert not list(home.glob("clverdict-*"))
+
+
+@pytest.fixture
+def python(folder):
+    own = {"CLVERDICT_CACHE": dos(folder.parent / "cache"), "WINETEMP": dos(folder)}
+    return lambda *arguments, env=None: wine(PYTHON, *arguments, cwd=folder, env=own | (env or {}))
+
+
+@pytest.fixture
+def windows(python, folder):
+    """As `cli`."""
+
+    def run(name, *arguments, env=None):
+        (report := folder / "report.json").unlink(missing_ok=True)
+        wanted = ["--json", report] if name in ("run", "check", "judge", "reduce") else []
+        done = python("-m", "clverdict", name, *wanted, *arguments, env=env)
+        assert "Traceback" not in done.stderr, done.stderr
+        found = json.loads(report.read_bytes()) if report.exists() else None
+        return Outcome(done.returncode, done.stdout, done.stderr, found)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def app(tmp_path_factory):
+    return built(TESTS / "programs/portable.c", tmp_path_factory.mktemp("programs") / "my àpp.exe")
+
+
+def test_the_system_interface(python):
+    done = python("-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", TESTS / "test_system.py")
+    assert (done.returncode, "passed" in done.stdout) == (0, True), done.stdout
+
+
+def test_the_example_of_the_readme(windows):
+    done = windows("run", "--", "python", TESTS.parent / "examples/prefix_sum.py")
+    assert (done.status, done.rules) == (1, {"data-race"}), done.err
+
+
+def test_the_pytest_plugin(python, folder):
+    example = dos(TESTS.parent / "examples/prefix_sum.py")
+    (folder / "test_it.py").write_text(f"import runpy\ndef test_it(): runpy.run_path({example!r})\n")
+    done = python("-m", "pytest", "-q", "-p", "no:clverdict", "-p", "clverdict.pytest_plugin", "--clverdict")
+    assert (done.returncode, "data-race" in done.stdout) == (1, True), done.stdout + done.stderr
+
+
+def test_a_real_fault_is_convicted_and_its_reproducer_fails(windows, folder):
+    shutil.copy(CASES / "driver_faults/butterfly_across_barrier.cl", folder)
+    program = built(CASES / "driver_faults/butterfly_across_barrier.c", folder / "butterfly.exe")
+    done = windows("run", "-o", "t.cltrace", "--", program)
+    assert (done.status, done.rules) == (3, {"wrong-result"}), done.err
+    done = windows("reduce", "t.cltrace", "-o", "bundle", "--for", "3")
+    assert done.status == 3, done.out + done.err
+    assert wine(built(folder / "bundle/repro.c", folder / "repro.exe")).returncode == 1
+
+
+def test_a_trace_is_judged_and_replayed_on_the_other_system(windows, cli, compiled, pocl, app, folder):
+    done = windows("record", "-o", "windows.cltrace", "--", app)
+    assert (done.status, done.out) == (0, PRINTED), done.err
+    program = compiled(TESTS / "programs/portable.c")
+    assert cli("record", "-o", "linux.cltrace", "--", program, env=pocl, cwd=folder).status == 0
+    shutil.rmtree(folder / "headers")
+    on_linux = cli("judge", folder / "windows.cltrace", "--on", "0", env=pocl)
+    for done in (on_linux, windows("judge", "linux.cltrace", "--on", "intel")):
+        assert done.report["drivers"][-1]["verdict"] == "clean", done.out + done.err
+
+
+def test_a_crash_of_the_application_is_an_exception_code(windows, app):
+    done = windows("check", "--", app, "crash")
+    assert (done.rules, done.report["app_status"], done.out) == ({"app-failed"}, 0xC0000005, PRINTED), done.err
+    assert "exception 0xC0000005 (access violation)" in done.err
+
+
+def test_no_process_is_left_behind(windows, app):
+    done = windows("check", "--timeout", "1", "--", app, "orphan")
+    assert (done.status, f"{app.name} (process" in done.err) == (4, True), done.err
+    assert not subprocess.run(["sh", "-c", 'grep -lsF "$0" /proc/[0-9]*/maps', app], capture_output=True).stdout
+
+
+@pytest.mark.parametrize(("defect", "said"), [("crash", "access violation"), ("hang", "")])
+def test_a_driver_that_crashes_or_hangs_is_convicted(windows, app, folder, defect, said):
+    flags = ["-shared", f"-DDEFECT={defect}", f"-DREAL={json.dumps(dos(ROOT / 'bin/intelocl64.dll'))}"]
+    driver = built(TESTS / "defective/windows.c", folder / "defective.dll", *flags)
+    windows("record", "-o", "t.cltrace", "--", app)
+    done = windows("judge", "t.cltrace", "--timeout", "2", "--on", driver)
+    assert (done.status, done.rules, said in done.out) == (3, {defect}, True), done.out + done.err
+
+
+@pytest.mark.skipif(not (ROOT / "wheel").exists(), reason="the sources are being tested")
+def test_the_light_install(python, app, folder):
+    assert python("-m", "pip", "install", "--no-deps", "--target", "light", *ROOT.glob("wheel/*.whl")).returncode == 0
+    for name in ("msgspec", "xxhash", "backports"):
+        (folder / "light" / name).symlink_to(ROOT / "python/Lib/site-packages" / name)
+
+    def light(*arguments):
+        return python("-S", "-m", "clverdict", *arguments, env={"PYTHONPATH": "light"})
+
+    assert "Intel" in light("drivers").stdout
+    assert light("record", "-o", "t.cltrace", "--", app).stdout == PRINTED
+    assert light("replay", "t.cltrace", "--on", "0", "-o", "again.cltrace").returncode == 0
+    assert "needs the full install" in light("judge", "again.cltrace").stderr
