@@ -401,6 +401,15 @@ def test_spirv_has_the_lines_and_types_of_its_debug_information(tmp_path):
         assert (d.value("pair"), d.value("*arg1@2")) == ("{low = <unwritten>, high = 4294967295}", "{5, <unwritten>}")
 
 
+def test_a_method_names_its_members_without_this(tmp_path):
+    source = """struct Sum { int total; void add(global int *p) { total += p[2]; } };
+        kernel void k(global int *a) { Sum sum = {7}; sum.add(a); a[0] = sum.total; }"""
+    p = Process(source, "-cl-std=CLC++2021")
+    p.run("k", [p.holding([5, 6])], 1)
+    with debugging(p, tmp_path) as d:
+        assert (d.value("total"), d.value("*this")) == ("7", "{total = 7}")
+
+
 def test_the_statements_that_ran_and_those_behind_an_element():
     p, limits = mixing(), Limits()
     ran = {line for _, line in slices.statements(p.stream, limits, p.mixes)}

@@ -102,6 +102,8 @@ class Scope:
             return self._earlier(name)
         if found := self._names.get(name) or self._upcoming.get(name):
             return found
+        if (this := self._names.get("this")) and this.type.part and _member(this.type.part, name):
+            return self._field(this, name)
         for kind in self.view.types.values():
             for number, constant in kind.constants.items():
                 if constant == name:

@@ -12,6 +12,8 @@ from clverdict.compiler.ir.variables import CType, Declared, Member, Position
 _DECLARATION = re.compile(r'#dbg_declare\(ptr (%"[^"]*"|%[^,]*), (!\d+), .*, (!\d+)\)')
 _PLACE = re.compile(r"!dbg (!\d+)")
 _ENCODINGS: dict[str, v.Kind] = {"boolean": "bool", "float": "float", "signed": "signed", "signed_char": "signed"}
+DEEPEST = 150
+"""A type that only a longer chain of others leads to is taken for void."""
 _RECORDS = {"structure_type": "struct", "union_type": "union", "class_type": "class"}
 
 
@@ -19,6 +21,7 @@ class Dwarf:
     def __init__(self, module: Module, nodes: Mapping[str, str], field: Callable[[str, str], str]) -> None:
         self._module, self._nodes, self._field = module, nodes, field
         self._types: dict[str, CType] = {}
+        self._depth = 0
         self._functions: dict[str, list[Declared]] = {}
 
     def _number(self, node: str, name: str) -> int:
@@ -51,7 +54,9 @@ class Dwarf:
         tag, size = self._tag(node), self._number(node, "size") // 8
         if self._nodes[node].startswith("!DIBasicType"):
             kind = _ENCODINGS.get(self._field(node, "encoding").removeprefix("DW_ATE_"), "unsigned")
-            return v.BOOL if kind == "bool" else v.number(kind, size) if size else v.VOID
+            if size not in (1, 2, 4, 8):
+                return CType("opaque", self._name(node), size)
+            return v.BOOL if kind == "bool" else v.number(kind, size)
         if tag in _RECORDS:
             return self._record(node, _RECORDS[tag], size)
         base = self._type(self._field(node, "baseType"))
@@ -75,7 +80,11 @@ class Dwarf:
         if node not in self._nodes:
             return v.VOID
         if node not in self._types:
+            if self._depth > DEEPEST:
+                return v.VOID
+            self._depth += 1
             self._types[node] = self._read(node)
+            self._depth -= 1
         return self._types[node]
 
     @cached_property

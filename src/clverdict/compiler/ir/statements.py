@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from clverdict.compiler.frontend import KERNEL_BODY
 from clverdict.compiler.ir import types as t
 from clverdict.compiler.ir.body import Instruction, Invoke
 from clverdict.compiler.ir.model import Activation, Address, Echo, Location, Op, Statement, StatementKind, Step, Value
@@ -84,7 +85,7 @@ class Marker:
 
     def __init__(self, source: Procedure, caller: Statement | None, add: Callable[[Op], Op]) -> None:
         self._source, self._add, self._spans = source, add, _spans(source)
-        self._activation = Activation(source.unit, source.name, source.shown, caller, {})
+        self._activation = Activation(source.unit, source.name, source.shown.removeprefix(KERNEL_BODY), caller, {})
         self._statements: dict[Op, Statement] = {}
 
     def statement_of(self, op: Op) -> Statement | None:

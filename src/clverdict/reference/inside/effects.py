@@ -129,7 +129,7 @@ class Bench:
         entry, offset, kind = change.cell
         whole = self._view.whole(entry).type
         element = whole.element if whole.kind == "array" else whole
-        index, within = divmod(offset, element.size)
+        index, within = divmod(offset, element.size or 1)
         memory, part = entry.memory.name or entry.described.owner, path_in(element, within, kind.size)[0]
         return Effect(True, tried, runs, memory, index, change.ours, change.other, part)
 
