@@ -15,6 +15,7 @@ from clverdict.api import calls as c
 from clverdict.api.records import Ended, Includes, Opaque
 from clverdict.drivers import captures, recording
 from clverdict.errors import UserError
+from clverdict.native import SYSTEMS, WIDTHS, recorder_path, shim_path
 from clverdict.trace import file
 
 
@@ -23,7 +24,10 @@ def recorder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("for the customer") / "new"
     written = subprocess.check_output([sys.executable, "-m", "clverdict", "recorder", "-o", folder], text=True)
     assert written.splitlines() == [str(folder / "clverdict-record"), str(folder / "clverdict-record.exe")]
-    assert all(path.stat().st_size < 1 << 20 for path in folder.iterdir())
+    for system in SYSTEMS:
+        content = (folder / recorder_path(system).name).read_bytes()
+        assert len(content) < 1 << 20
+        assert all(shim_path(bits, system).read_bytes() in content for bits in WIDTHS)
     return folder / "clverdict-record"
 
 
@@ -65,6 +69,8 @@ def test_a_customers_file_convicts_the_driver_and_every_command_opens_it(record,
     assert "clEnqueueReadBuffer" in shown
     assert cli("replay", "t.cltrace", "--on", "0", "-o", "again.cltrace", env=env).status == 0
     assert cli("judge", "again.cltrace", env=env).status == 3
+    assert cli("reduce", "t.cltrace", "--for", "1", "-o", "bundle", env=env).status == 3
+    assert (tmp_path / "bundle/repro.c").exists()
 
 
 def test_it_records_what_clverdict_records(record, cli, compiled, pocl, tmp_path):

@@ -201,8 +201,10 @@ static void on_signal(int number) { _exit(number); }
 int main(int argc, char **argv) {
     const char *source = "kernel void bump(global int *a) { a[get_global_id(0)] += 1; }";
     setup();
+#ifndef _WIN32
     for (int number = 1; number < 32; number++) /* the shim must get by without any signal */
         if (number != SIGCHLD && number != SIGFPE) signal(number, on_signal);
+#endif
     cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
     OK(clBuildProgram(program, 0, NULL, "", NULL, NULL));
     bump = kernel_of(program, "bump"), wrong = argc > 2 && !strcmp(argv[2], "wrong");

@@ -5,7 +5,7 @@ from pathlib import Path
 from time import monotonic
 
 from clverdict import outputs
-from clverdict.drivers import discovery
+from clverdict.drivers import captures, discovery
 from clverdict.drivers.discovery import Driver
 from clverdict.errors import UserError
 from clverdict.findings import Coverage, Finding
@@ -18,7 +18,6 @@ from clverdict.reducing.reducer import Wishes, reduce_fault
 from clverdict.report.results import Report, Row
 from clverdict.report.words import worded
 from clverdict.settings import Settings
-from clverdict.trace import file
 
 DEFAULT_SECONDS = 480.0
 BUNDLE = ("CMakeLists.txt", "report.md", "repro.c", "repro.py", "repro.cltrace")
@@ -61,7 +60,7 @@ def reduce(
     found, coverage = list[Finding](), Coverage()
     _require_room(folder, trace)
     named = discovery.find(on) if on and on != REFERENCE else None
-    for stream in file.read(trace):
+    for stream in captures.read(trace):
         ruling = ruling_up_to_a_fault(Court(settings.timeout, None, progress), stream, named)
         found += ruling.findings
         coverage += ruling.coverage
