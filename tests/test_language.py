@@ -242,3 +242,35 @@ def test_a_write_to_what_may_be_the_hosts_memory_may_reach_any_buffer():
     host.launch(host.kernel("k", host.buffer()), 1)
     assert found_by(host) == {("error", "not-judged")}
     assert host.p.objects.live[other].storage.spoiled and host.p.executor.hazards.derailed
+
+
+@pytest.mark.parametrize(
+    ("body", "is_excused"),
+    [
+        ("float t; if (i) t = i; float r = floor(t); a[i] = i ? r : 7;", True),
+        ("float t = 0; if (i) t = i; float r = floor(t); a[i] = i ? r : 7;", False),
+        ("int v; if (!i) v = 3; a[i] = work_group_broadcast(v, 0);", True),
+        ("int2 d; d.x = 2; a[i] = ((int2)8 / d).x;", True),
+        ("int2 d; d.x = 2; a[i] = abs(d).x;", False),
+        ("int r = abs(unwritten[i]); a[i] = i > 9 ? r : 7;", False),
+    ],
+)
+def test_no_driver_is_held_to_an_unwritten_argument(body, is_excused):
+    rig = Rig(f"kernel void k(global int *a, global int *unwritten) {{ int i = get_global_id(0); {body} }}")
+    found = rig.run("k", [np.zeros(2, np.int32), np.ma.zeros(2, np.int32)], 2, 2)
+    assert "error" not in [finding.severity for finding in found]
+    assert bool(rig.prepared.request.executable.peculiarity("k")) == is_excused
+
+
+@pytest.mark.parametrize(
+    ("head", "is_excused"),
+    [
+        ("#ifdef clamp\n#endif", True),
+        ("#ifdef limit\n#endif", False),
+        ("global int g; __attribute__((constructor)) void begin(void) { g = 5; }", True),
+    ],
+)
+def test_what_a_compiler_may_add_to_the_language(head, is_excused):
+    rig = Rig(f"{head}\nkernel void k(global int *a) {{ *a = 1; }}")
+    rig.run("k", [np.zeros(1, np.int32)], 1)
+    assert bool(rig.prepared.request.executable.peculiarity("k")) == is_excused

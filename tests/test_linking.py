@@ -22,6 +22,9 @@ PAIR = "typedef struct { int a; float b[40]; } pair;"
         (FUNCTION, "float it(global float *, int);", "it(x, 1)", False),
         (FUNCTION, "int it(global float *, int);", "it(x, 1)", True),
         (FUNCTION, "float it(global float *, float);", "it(x, 1)", True),
+        ("int it(char c) { return c; }", "int it(uchar);", "it(200)", True),
+        ("global int it = 1;", "extern global const int it;", "it", True),
+        ("global const int it = 1;", "extern global const int it;", "it", False),
     ],
 )
 def test_a_declaration_of_another_type_is_noticed(definition, declaration, use, differs):
@@ -29,6 +32,6 @@ def test_a_declaration_of_another_type_is_noticed(definition, declaration, use, 
     sources = definition, f"{declaration} kernel void k(global float *x) {{ *x = {use}; }}"
     units = [host(c.CreateProgramWithSource(host.context, Data(text.encode()))) for text in sources]
     for unit in units:
-        host(c.CompileProgram(unit, [], b"", [], [], 0))
+        host(c.CompileProgram(unit, [], b"-cl-std=CL3.0", [], [], 0))
     host(c.LinkProgram(host.context, [], b"", units, 0))
     assert [one.rule for one in host.p.findings] == ["build-warning"] * differs

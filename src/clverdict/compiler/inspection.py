@@ -243,7 +243,7 @@ def _of_code(module: Module, may_jump: bool) -> Iterator[Concern]:
         yield calls.concern(
             Why.RECURSION, module.source_name(module.functions[callee].header) or callee, caller, next(lines)
         )
-    if any(name.startswith(CONSTRUCTOR) for name in module.functions):
+    if "@llvm.global_ctors" in module.text or any(name.startswith(CONSTRUCTOR) for name in module.functions):
         yield Concern(Why.CONSTRUCTORS)
     for name in calls.reached:
         header, body = module.functions[name].header, module.functions[name].body

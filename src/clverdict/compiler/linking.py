@@ -7,6 +7,7 @@ from clverdict.compiler.ir.module import NAME, Module
 from clverdict.findings.facts.build import Concern, Why
 
 _TYPE_WORD = re.compile(r"(?<![%@\w.])(?:<\d+ x|i\d+\b|half\b|float\b|double\b|void\b|ptr\b|signext\b|addrspace\(\d\))")
+_IS_CONST = re.compile(r"\b(global|constant) ")
 _ARRAY_OF_SCALARS = re.compile(r"(?:global|constant) ((?:\[\d+ x )*)(i\d+|half|float|double|<\d+ x \w+>)")
 
 
@@ -16,6 +17,8 @@ def _signature(header: str) -> list[str]:
 
 def _is_other_variable(declared: str, defined: str) -> bool:
     """Clang may define a struct, or an array that ends in zeroes, with a type of its own. Those are not compared."""
+    if _IS_CONST.findall(declared)[:1] != _IS_CONST.findall(defined)[:1]:
+        return True
     first, second = _ARRAY_OF_SCALARS.search(declared), _ARRAY_OF_SCALARS.search(defined.partition("{")[0])
     if not first or not second:
         return False

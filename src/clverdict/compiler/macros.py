@@ -41,10 +41,20 @@ def _tested(texts: Iterable[bytes]) -> set[str]:
     return {name.decode() for name in found}
 
 
+def _is_built_in(name: str) -> bool:
+    """A compiler may make any built-in function a macro."""
+    if not name.islower() or name in ("if", "ifdef", "ifndef", "elif", "defined") or name.startswith(("cl_", "_")):
+        return False
+    from clverdict.compiler import builtins  # it is slow to import
+
+    return name.startswith("as_") or builtins.is_known(name)
+
+
 def vendor_macros(source: Source) -> Iterator[Concern]:
     """Their values cannot be listed."""
-    for name in sorted(filter(VENDOR_MACRO.fullmatch, _tested(source.texts))):
-        yield Concern(Why.VENDOR_MACRO, name)
+    for name in sorted(_tested(source.texts)):
+        if VENDOR_MACRO.fullmatch(name) or _is_built_in(name):
+            yield Concern(Why.VENDOR_MACRO, name)
 
 
 def choices(source: Source, target: Target) -> Choices:

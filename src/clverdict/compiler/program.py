@@ -60,6 +60,8 @@ class Executable:
         self._kernels = {name: index for index, module in enumerate(self.modules) for name in module.kernel_names}
         self._signatures: dict[str, Signature] = {}
         self._plans: dict[tuple[str, Variant], Plan] = {}
+        self.passing_unwritten: set[str] = set()
+        """The kernels that have been seen to give an unwritten variable to a function, or to divide by one."""
         self._check_symbols()
 
     def _check_symbols(self) -> None:
@@ -149,6 +151,8 @@ class Executable:
         about = (one for one in self.concerns if one.kernels is None or kernel in one.kernels)
         if found := next((one for one in about if one.may_differ), None):
             return found
+        if kernel in self.passing_unwritten:
+            return Concern(Why.UNWRITTEN_ARGUMENT, kernel)
         plans = [plan for (name, _), plan in self._plans.items() if name == kernel]
         if any(plan.guesses for plan in plans):
             return Concern(Why.RACING_GUESS, kernel)

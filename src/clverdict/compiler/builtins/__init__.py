@@ -95,6 +95,9 @@ def describe(op: Call) -> Computation | None:
 
 def emit(e: Emitter, op: Call) -> Shadowed | None:
     found, args = _builtin(op), [e.value(arg) for arg in op.args]
+    for arg in () if op.callee.name.startswith("llvm.") or op.code == "resume" else args:
+        if arg.value.type.kind != "vector":
+            e.taken_as_written(arg)
     if isinstance(found, Pure):
         return e.pure(found, op.type, args, is_unsigned(e))
     if isinstance(found, Across):

@@ -43,6 +43,12 @@ def _beyond_24_bits(k: Kit, *args: Register) -> Register:
     return ((x | y) >> 24).nonzero
 
 
+def _sum_overflows(k: Kit, x: Register, y: Register, z: Register) -> Register:
+    product = x * y
+    total = product + z
+    return ((product ^ total) & (z ^ total) & (0 if k.unsigned else -1)).test("slt", 0)
+
+
 def _beyond_word(k: Kit, *args: Register) -> Register:
     offset, count = (arg.resize(t.I64) for arg in args[-2:])
     return (offset + count).test("ugt", k.result.scalar.bits)
@@ -144,7 +150,7 @@ _TABLE = (
         bits="joined",
     ),
     Pure("mul24", lambda k, x, y: x * y, domains=_IN_24_BITS),
-    Pure("mad24", lambda k, x, y, z: x * y + z, domains=_IN_24_BITS),
+    Pure("mad24", lambda k, x, y, z: x * y + z, domains=(*_IN_24_BITS, Domain(Breach.SUM_OVERFLOWS, _sum_overflows))),
     Pure("bitfield_insert", _insert, domains=_IN_WORD),
     _extract(signed=True),
     _extract(signed=False),

@@ -125,6 +125,10 @@ class Emitter(ABC):
     def unspecified(self, value: Shadowed, lane: int) -> Shadowed:
         """The lane is a 3-vector's fourth."""
 
+    def taken_as_written(self, value: Shadowed) -> None:
+        """If it is not, a driver's compiler may drop the path that leads here, though the result goes unused."""
+        return
+
     def passed(self, value: Shadowed) -> None:
         """An argument of a function, which a driver's compiler may take to be defined."""
         return

@@ -200,7 +200,14 @@ class FullEmitter(Shadows):
         padding = Shadowed(value.value, bits, self.global_site(self.site("padding")))
         return replace(value, undefined=self.bits_of(value) | bits, origin=self.origin_of([value, padding]))
 
+    def taken_as_written(self, value: Shadowed) -> None:
+        """No compiler knows that a buffer is unwritten."""
+        if value.undefined and value.origin:
+            with self.b.when(value.undefined.any & (value.origin & layout.STORAGE_ORIGIN).test("eq", 0), rarely=True):
+                self.state("passed_unwritten").store(self.b.i64(1))
+
     def passed(self, value: Shadowed) -> None:
+        self.taken_as_written(value)
         if self.judging and value.undefined:
             self._doubt(value.undefined.any, self._written_from([self.block]))
 

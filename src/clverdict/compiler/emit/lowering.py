@@ -97,6 +97,7 @@ class Lowering(Emitter):
             code, by = ("lshr", power.bit_length() - 1) if op.code == "udiv" else ("and", power - 1)
             return self.operate(code, a, self.constant(op.type, by))  # these keep each bit's definedness
         if op.code in ("udiv", "sdiv", "urem", "srem"):
+            self.taken_as_written(b)
             invalid = b.value.test("eq", 0)
             if op.code[0] == "s":
                 invalid |= a.value.test("eq", 1 << op.type.scalar.bits - 1) & b.value.test("eq", -1)

@@ -495,7 +495,9 @@ class Module:
         return self._qualifiers[kind]
 
     def aliasing_tag(self, reference: str) -> int:
-        """See `SCALAR_TAG`. Structs are told apart by a hash of their names, so a few pairs pass for one."""
+        """See `SCALAR_TAG`. Structs are told apart by a hash, so a few pairs pass for one.
+
+        It is of their names, or of their members where they have no name."""
         if reference not in self._tags:
             outer, accessed, place = self.operands(reference)[:3]
             name = self.operands(accessed)[0]
@@ -513,6 +515,7 @@ class Module:
             starts = [int(start.split()[1]) for start in members[1::2]]
             if not (index := bisect_right(starts, offset)):
                 return ""
+            name = name or repr((starts, [self.operands(member)[0] for member in members[::2]]))
             outer, offset = members[2 * index - 2], offset - starts[index - 1]
         return name
 

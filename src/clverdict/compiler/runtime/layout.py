@@ -419,6 +419,8 @@ class Core(Struct):
     instances: int
     """Counts exclusions and events, to give each a number."""
     exclusions: int
+    passed_unwritten: int
+    """An unwritten variable has gone where a compiler may take it to be written."""
     doubts: U8
     again: int
 

@@ -36,8 +36,9 @@ class Why(Enum):
     UNCHECKED_PROMISE = auto()
     CONSTRUCTORS = auto()
     ENQUEUES = auto()
-    # It is a race by the letter of the specification, which the reference lets pass.
+    # It is undefined by the letter of the specification, which the reference lets pass.
     RACING_GUESS = auto()
+    UNWRITTEN_ARGUMENT = auto()
     # It is valid, but a driver need not build it.
     VENDOR_OPTION = auto()
     OPTION_NOT_OFFERED = auto()
@@ -80,7 +81,7 @@ class Concern(Struct, frozen=True):
     @property
     def may_differ(self) -> bool:
         """Whether a driver's results may differ from ours."""
-        return self.why in _OPEN | _UNDEFINED | _OTHER_CODE | {Why.RACING_GUESS}
+        return self.why in _OPEN | _UNDEFINED | _OTHER_CODE | {Why.RACING_GUESS, Why.UNWRITTEN_ARGUMENT}
 
     @property
     def may_refuse(self) -> bool:

@@ -84,6 +84,7 @@ class Breach(Enum):
     FILTERED_FLOATS = auto()
     HALF_FROM_FLOAT_IMAGE = auto()
     # The result is the implementation's.
+    SUM_OVERFLOWS = auto()
     BEYOND_24_BITS = auto()
     BEYOND_INTEGER = auto()
     BEYOND_SIGNED = auto()

@@ -132,6 +132,8 @@ class Launcher:
         if prepared.way.careful:
             found = faults.of_launch(self._objects, self.sites, prepared)
             execution.findings += (finding for _, finding in found)
+            if any(core.passed_unwritten for core in prepared.cores):
+                prepared.request.executable.passing_unwritten.add(prepared.request.signature.name)
             if learns:
                 lessons.from_success(prepared, found)
         return execution

@@ -79,6 +79,7 @@ SAYINGS = {
     ),
     Why.ENQUEUES: _Saying("the kernel enqueues kernels, which a device may decline for want of resources"),
     Why.RACING_GUESS: _Saying("kernel {} begins a compare-exchange loop with a plain read, which strictly is a race"),
+    Why.UNWRITTEN_ARGUMENT: _Saying("kernel {} gives an unwritten variable to a function or to a division"),
     Why.NOT_VALIDATED: _Saying("the reference does not check all of SPIR-V's rules, as spirv-val does"),
     Why.VENDOR_OPTION: _Saying("{} is a vendor's option"),
     Why.OPTION_NOT_OFFERED: _Saying("this device need not take the option {}"),

@@ -119,6 +119,7 @@ BREACHES = {
         "filters floats on an embedded device", "Filter in the kernel.", in_api("OpenCL Embedded Profile")
     ),
     Breach.HALF_FROM_FLOAT_IMAGE: _Saying("reads an image of CL_FLOAT", "Use read_imagef.", READS),
+    Breach.SUM_OVERFLOWS: _Saying("has a signed sum that overflows", "Compute it in uint.", "C99 6.5"),
     Breach.BEYOND_24_BITS: _Saying("has a factor beyond 24 bits", "Multiply with *.", in_c("Integer Functions")),
     Breach.BEYOND_INTEGER: _Saying("gets a value that the integer type cannot hold", SATURATE, CONVERSIONS),
     Breach.BEYOND_SIGNED: _Saying("gets a value that the signed type cannot hold", SATURATE, CONVERSIONS),
