@@ -1,6 +1,6 @@
 """Serves one running process: the reference as its OpenCL platform."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from time import monotonic
 
 from clverdict.api import calls as c
@@ -62,6 +62,8 @@ class Server:
         self._reported = self._kernels = self._told = 0
         """How many findings and kernels a site has been asked for, and how many findings have been told."""
         self._awaits_site = False
+        self._stacks: dict[Hashable, Site] = {}
+        """Many buffers come from one place, and share its record."""
 
     def _note(self, record: Record) -> None:
         p = self.p
@@ -85,7 +87,8 @@ class Server:
             case SvmWritten():
                 loans.note_svm_written(p, record.data)
             case Site():
-                p.sites[record.number], self._awaits_site = record, False
+                p.sites[record.number] = self._stacks.setdefault((*record.native, *record.python), record)
+                self._awaits_site = False
             case Opaque():
                 p.findings.add(Finding(gaps.Uncaptured(record.reason)))
 
