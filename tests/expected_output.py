@@ -26,10 +26,11 @@ MASKS = {
     r"\S*/python[\d.]*\b": "python",
     r"(?<=clverdict debug -- ).*": "COMMAND",
     r"(?<=command )\d+|(?<=#)\d+|(?<=None of )\d+": "N",
+    r"    This is a known fault .*\n(?:    .*\n)*": "",
     r"\b0x[\da-f]{8,}\b": "ADDRESS",
     r"\b\d[\d.e-]* s\b": "N s",
 }
-"""What depends on the machine, or on the version of PyOpenCL."""
+"""What depends on the machine, the version of PyOpenCL or the shipped list of faults."""
 
 
 def rule_of(file):

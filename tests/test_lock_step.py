@@ -49,7 +49,7 @@ def test_other_faults_are_still_found_in_step():
 def test_one_missing_barrier_stays_as_it_is_and_names_the_width():
     [found], _ = launched(SOURCE % ("if (l < 8) t[l] += t[l + 8]; barrier(CLK_LOCAL_MEM_FENCE);", ""))
     assert "lock step" not in found.message
-    assert found.details == ["it may count on 16 neighbouring work-items running in lock step (--lock-step 16)"]
+    assert found.details == ["pass --lock-step 16 only if every device that you target runs 16 work-items in step"]
 
 
 @pytest.mark.parametrize("race", ["t[0] = l;", "out[get_global_id(0) % 2 + 2 * (l > 99)] = out[3] + l;"])

@@ -223,8 +223,8 @@ def test_a_template_is_found_in_the_file_that_launches_it(tmp_path):
 
 def test_a_finding_has_the_hosts_stacks_through_inlined_calls(app):
     [found] = app("check", "--", "APP", "0").errors
-    own = [(one["role"], one["line"]) for one in found["places"] if one["file"].endswith("host.c")]
-    assert own == [("caller", 4), ("caller", 14), ("caller", 11)]
+    own = [(one["function"], one["line"]) for one in found["places"] if one["file"].endswith("host.c")]
+    assert own == [("step", 4), ("main", 14), ("main", 11)]
     assert [one["role"] for one in found["places"] if one["file"].endswith("case.h")].count("creation") == 1
 
 
@@ -345,8 +345,9 @@ out.copy().get()"""
 def test_whether_the_faults_explain_the_driver(effect, facts, answer):
     race = WordedFinding(rule="data-race", message="", kernel="k", effect=effect)
     others = [Finding(facts, call=CallName("clEnqueueReadBuffer", 9))] if facts else []
-    assert answer in explanation([race], others, Coverage(bytes=4, bytes_compared=4))
-    assert not explanation([], others, Coverage(bytes=4, bytes_compared=4))
+    assert answer in explanation([race], [], others, Coverage(bytes=4, bytes_compared=4))
+    assert not explanation([], [], others, Coverage(bytes=4, bytes_compared=4))
+    assert ("although hidden" in explanation([], [race], others, Coverage())) == isinstance(facts, gaps.Spoiled)
 
 
 def test_exact_pools_leave_the_applications_own_start_alone(tmp_path, monkeypatch):

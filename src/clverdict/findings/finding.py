@@ -35,6 +35,8 @@ class Site(Struct, frozen=True):
     column: int = 0
     text: str = ""
     host: bool = False
+    function: str = ""
+    """That a host's line lies in, if that is known."""
 
 
 Trail = tuple[Site, ...]

@@ -58,7 +58,8 @@ class Subject(Struct, frozen=True):
 
 def subject_of(facts: Facts) -> Subject:
     if isinstance(facts, k.Undefined):
-        return Subject(owner=facts.origin.name) if facts.origin.kind == "memory" else Subject(facts.origin.name)
+        origin = facts.origin
+        return Subject(origin.argument, origin.name) if origin.kind == "memory" else Subject(origin.name)
     memory = getattr(facts, "memory", None) or getattr(facts, "allocation", None)
     if isinstance(memory, k.Memory):
         return Subject(memory.variable, memory.owner)

@@ -179,7 +179,8 @@ class Bench:
         kept = summary(row.findings, row.coverage, self._filter, idleness(row.coverage, 1)).findings
         errors = (one for one in kept if one.severity == "error")
         names = (f"{one.rule} in command {one.command}" if one.blame == "driver" else one.rule for one in errors)
-        explained = explanation(kept, row.findings, row.coverage) if row.device else ""
+        hidden = self._filter.hidden(map(worded, row.findings))
+        explained = explanation(kept, hidden, row.findings, row.coverage) if row.device else ""
         return Row(trace, label, verdict_of(kept), ", ".join(dict.fromkeys(names)), explained)
 
     def runs(self, trace: str) -> list[tuple[Device, list[Finding]]]:

@@ -4,6 +4,7 @@ import linecache
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice, takewhile
+from math import inf
 
 from clverdict.api import paths, records
 from clverdict.findings import Finding, Site, Trail
@@ -22,6 +23,10 @@ LIBRARY_MODULE = re.compile(
 LIBRARY_HEADER = re.compile(
     r"^/usr/(?:local/)?include/|[/\\]include[/\\]c\+\+[/\\]|[/\\]CL[/\\]\w+\.hpp$|\\(?:vctools|MSVC)\\|\bcrtexe\.c$"
 )
+PYTHON_FUNCTION = re.compile(r"^\s*(?:async )?def (\w+)")
+C_FUNCTION = re.compile(r"^(?=\w).*?\b(?!__)([\w:~]+) ?\(")
+NO_HEADING = re.compile(r"[#{)]|/[/*]|\w+:$")
+"""Comments, directives, labels, and the ends of a heading that takes several lines."""
 TEST_RUNNER = re.compile(r"[/\\]_pytest[/\\]")
 
 
@@ -38,12 +43,23 @@ def _native_frames(site: records.Site) -> Iterator[Line]:
             yield from (line for line in lines_before(module, offset) if line[1] and not LIBRARY_HEADER.search(line[0]))
 
 
+def _function_at(file: str, line: int) -> str:
+    """By the indentation of the source: a Python `def` around the line, or C's definition at the left margin."""
+    depth = inf
+    for text in reversed(linecache.getlines(file)[:line]):
+        code, indent = text.strip(), len(text) - len(text.lstrip())
+        if indent < depth and code and not NO_HEADING.match(code):
+            depth = indent
+            if found := (PYTHON_FUNCTION if file.endswith(".py") else C_FUNCTION).search(text):
+                return found[1]
+    return ""
+
+
 def trail_of(site: records.Site, is_local: bool) -> Trail:
     frames = islice(_python_frames(site) or (_native_frames(site) if is_local else ()), MOST_FRAMES)
-    return tuple(
-        Site(file, line, 0, linecache.getline(file, line).rstrip("\r\n") if is_local else "", host=True)
-        for file, line in frames
-    )
+    if not is_local:
+        return tuple(Site(file, line, host=True) for file, line in frames)
+    return tuple(Site(*at, 0, linecache.getline(*at).rstrip("\r\n"), True, _function_at(*at)) for at in frames)
 
 
 def _sites(

@@ -67,6 +67,8 @@ class Storage:
         """Of the commands that have touched it."""
         self.launches: set[Hashable] = set()
         """The keys of the prepared launches that hold it."""
+        self.called: dict[str, str] = {}
+        """The argument that each kernel last had it as."""
         self.planes: dict[str, Pages] = {}
         self._slack: Slack | None = None
         # The odd multiple of a cache line keeps the planes from sharing cache sets.

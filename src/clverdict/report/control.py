@@ -75,6 +75,10 @@ class Filter(NamedTuple):
     def _merged(self, findings: Iterable[WordedFinding]) -> list[WordedFinding]:
         return causes.merged(findings) if self.merges else list(findings)
 
+    def hidden(self, findings: Iterable[WordedFinding]) -> list[WordedFinding]:
+        """As a report would have shown them."""
+        return Filter(merges=self.merges, sources=self.sources).select(filter(self.hides, findings))
+
     def count_hidden(self, findings: Sequence[WordedFinding]) -> tuple[int, int | None]:
         """All that it hides, and those that the baseline holds, each counted as a report would."""
         known = len(self._merged(filter(self._is_known, findings)))

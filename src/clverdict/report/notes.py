@@ -16,17 +16,18 @@ def shown_path(file: str) -> str:
 
 def _at(place: Place, previous: Place | None = None) -> str:
     file, line = place.own.file, place.own.line
-    return f"{shown_path(file)}:{line}" if file and not (previous and previous.own.file == file) else f"line {line}"
+    is_new = file and not (previous and previous.own.file == file)
+    return (f"{shown_path(file)}:{line}" if is_new else f"line {line}") + f" in {place.function}" * bool(place.function)
 
 
 def _some(names: Sequence[str], most: int | None) -> list[str]:
-    return [*names[:most], "..."] if most is not None and len(names) > most + 1 else list(names)
+    return [*names[:most], "..."] if most is not None and len(names) > most else list(names)
 
 
 def call_path(trail: Sequence[Place], most: int | None = None) -> str:
     """A place, and at `most` so many of the calls that lead to it."""
-    calls = _some([_at(place, previous) for previous, place in pairwise(trail)], most)
-    return ", from ".join((_at(trail[0]), *calls))
+    calls = [f"from {_at(place, previous)}" for previous, place in pairwise(trail)]
+    return ", ".join((_at(trail[0]), *_some(calls, most)))
 
 
 def _elsewhere(finding: WordedFinding) -> str:

@@ -40,6 +40,7 @@ class Place(Struct):
     host: bool = False
     role: Role = "end"
     """An end is what the finding is about. Each place is followed by its callers."""
+    function: str = ""
     origin: Origin | None = None
     values: dict[str, str] = field(default_factory=dict)
     """What the work-item has read in this statement."""

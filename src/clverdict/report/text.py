@@ -31,7 +31,7 @@ CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 MAX_LINE = 160
 MOST_IN_FULL, ROOM = 3, 36
 """So many faults are shown in full, in so many lines. A warning, or a fault of no effect, leaves half of those."""
-MOST_KERNELS, MOST_HOST_CALLERS = 12, 3
+MOST_KERNELS, MOST_HOST_CALLERS = 12, 2
 
 
 def printable(text: str) -> str:
@@ -59,6 +59,9 @@ def covered(report: Report) -> str:
         parts.append(f"{counted(coverage.transfers, 'transfer')} and no launch")
     if coverage.bytes:
         parts.append(f"{_share(coverage.bytes_compared, coverage.bytes)} of {coverage.bytes:,} bytes compared")
+        is_faulty = report.hidden or any(one.outcome is Outcome.FAULTY for one in report.findings)
+        if is_faulty and coverage.bytes_compared < coverage.bytes:
+            parts[-1] += " (what a fault may have reached is not)"
     if left_open := sorted({one.kernel for one in report.findings if one.outcome is Outcome.OPEN and one.kernel}):
         parts.append(f"results left open in {' and '.join(left_open)}")
     if report.hidden_by_baseline is not None:
@@ -79,6 +82,8 @@ class Terminal:
         self._in_full: list[int] = []
         """The number of lines of each fault that was shown so."""
         self._has_shortened = False
+        self._is_live = False
+        """The work goes on, so counts may grow."""
         self._is_in_list = False
         """The last line is a finding's only one."""
 
@@ -129,7 +134,7 @@ class Terminal:
             line = excerpt[:1]
 
     def _heading(self, finding: WordedFinding) -> str:
-        count = f" ({finding.count:,} times)" if finding.count > 1 else ""
+        count = f" ({finding.count:,} times{' so far' * self._is_live})" if finding.count > 1 else ""
         heading = self.paint(f"{finding.severity}[{finding.rule}]", finding.severity)
         return f"{heading}: {self.paint(printable(finding.message), 'strong')}{count}"
 
@@ -170,9 +175,9 @@ class Terminal:
         self.write(*[""] * self._is_in_list)
         self._is_in_list = False
 
-    def tell(self, finding: WordedFinding) -> None:
+    def tell(self, finding: WordedFinding, is_live: bool = True) -> None:
         """Prints it at once, and `report` then leaves it out."""
-        self._told[finding.key] = finding.count
+        self._told[finding.key], self._is_live = finding.count, is_live
         lines = [*self.lines_of(finding), ""]
         if self._has_room(finding, len(lines)):
             self._end_list()
@@ -195,7 +200,7 @@ class Terminal:
         told = set(self._told)
         for finding in report.findings:
             if told.isdisjoint(copy.key for copy in finding.copies):
-                self.tell(finding)
+                self.tell(finding, is_live=False)
         self._end_list()
         self._by_kernel(report)
         for rows_of_table in filter(None, (report.families, report.features)):

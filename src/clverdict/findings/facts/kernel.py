@@ -205,6 +205,8 @@ class Origin(Struct, frozen=True):
 
     kind: Literal["memory", "variable", "fourth lane", "OpUndef", Operation]
     name: str = ""
+    argument: str = ""
+    """What the kernel calls that memory, if it has it."""
 
 
 class Undefined(Facts, frozen=True):
@@ -229,6 +231,8 @@ class UndefinedReceived(Undefined, frozen=True):
     memory: str
     offset: int
     count: int
+    argument: str = ""
+    """What the kernel calls the memory that is read."""
 
 
 class Overflow(Facts, frozen=True):

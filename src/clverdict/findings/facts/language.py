@@ -184,3 +184,4 @@ class UnwrittenStored(Undefined, frozen=True):
     memory: str
     offset: int
     count: int
+    argument: str = ""

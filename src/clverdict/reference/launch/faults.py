@@ -24,11 +24,12 @@ from clverdict.reference.schedule import Command, Received
 NULL_REACH = 1 << 32
 
 
-def _origin_of(objects: Objects, sites: Sites, origin: int) -> tuple[k.Origin, Trail]:
+def _origin_of(objects: Objects, sites: Sites, origin: int, kernel: str) -> tuple[k.Origin, Trail]:
     number = origin & 0xFFFFFFFF
     if number & STORAGE_ORIGIN or not number:
-        names = (storage.name for storage in objects.storages if storage.origin == number)
-        return k.Origin("memory", next(names, f"buffer #{number % STORAGE_ORIGIN}")), ()
+        if storage := next((one for one in objects.storages if one.origin == number), None):
+            return k.Origin("memory", storage.name, storage.called.get(kernel, "")), ()
+        return k.Origin("memory", f"buffer #{number % STORAGE_ORIGIN}"), ()
     compiled, site = sites[number]
     trail = trail_of(compiled.executable, compiled.name, site)
     if site.what in k.OPERATIONS:
@@ -126,7 +127,7 @@ class _Reading(Reading):
         return self.finding(k.NeverReached(waiting, gone, self.site.name))
 
     def undefined(self) -> Finding:
-        origin, source = _origin_of(self.objects, self.sites, self.fault.origin)
+        origin, source = _origin_of(self.objects, self.sites, self.fault.origin, self.request.signature.name)
         ends = (source, self.at()) if origin.kind in k.OPERATIONS else (self.at(), source)
         return self.finding(k.UndefinedUsed(origin, self.who, self.site.what), *ends)
 
@@ -192,10 +193,16 @@ def of_read_back(objects: Objects, sites: Sites, command: Command, received: Rec
     for number, first, count in zip(
         *np.unique(contents.origins[where], return_index=True, return_counts=True), strict=True
     ):
-        origin, source = _origin_of(objects, sites, int(number))
         compiled, site = sites[(int(number) & ~(STORED | WHOLLY)) >> 32]
-        offset, read = received.box.offset_of(int(where[first])), name_of(command.call)
-        facts = k.UndefinedReceived(origin, read, received.storage.name, offset, int(count))
+        origin, source = _origin_of(objects, sites, int(number), compiled.name)
+        read, storage = name_of(command.call), received.storage
+        part = (
+            storage.name,
+            received.box.offset_of(int(where[first])),
+            int(count),
+            storage.called.get(compiled.name, ""),
+        )
+        facts = k.UndefinedReceived(origin, read, *part)
         ends = (
             (source,) if origin.kind in k.OPERATIONS else (trail_of(compiled.executable, compiled.name, site), source)
         )
@@ -203,7 +210,7 @@ def of_read_back(objects: Objects, sites: Sites, command: Command, received: Rec
         if number & STORED:
             if origin.kind == "variable" and not number & WHOLLY:
                 continue
-            finding.facts = UnwrittenStored(origin, read, received.storage.name, offset, int(count))
+            finding.facts = UnwrittenStored(origin, read, *part)
             finding.severity = "warning"
         finding.call = read
         yield finding

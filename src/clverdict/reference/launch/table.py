@@ -168,7 +168,7 @@ class Table:
     def _stored(self, entry: Entry, storage: Storage, start: int, size: int, flags: int, exact: bool) -> dict[str, int]:
         memory, store, image = entry.memory, storage.store, entry.mem and entry.mem.image
         entry.storage, entry.start, entry.size, entry.address = storage, start, size, storage.address + start
-        shift = memory.shift
+        storage.called[self._request.signature.name], shift = memory.name, memory.shift
         fields = self._reach(entry, exact) | (image_fields(image) if image else {})
         fields |= {"data": store.data + start, "undefined": store.undefined + start, "store": store, "start": start}
         fields |= {

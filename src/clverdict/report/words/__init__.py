@@ -30,6 +30,7 @@ def _trail(label: str, trail: Trail) -> list[Place]:
             one.text,
             one.host,
             "caller" if depth else "end",
+            one.function,
         )
         for depth, one in enumerate(trail)
     ]

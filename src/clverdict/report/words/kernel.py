@@ -3,6 +3,7 @@
 from clverdict.api.constants import Channel
 from clverdict.findings import Finding
 from clverdict.findings.facts import kernel as k
+from clverdict.findings.facts.language import UnwrittenStored
 from clverdict.findings.rules.rule import in_c, in_spirv
 from clverdict.findings.scene import Scene
 from clverdict.report.words.words import Words, command, counted, words
@@ -74,7 +75,7 @@ def _out_of_bounds(facts: k.OutOfBounds, _: Finding) -> Words:
     step = memory.element or facts.size or 1
     if facts.size > step:
         place = f"{facts.size} bytes from {place}"
-    whole = f"{name(memory)} ({memory.owner})" if memory.owner and memory.variable else name(memory)
+    whole = _called(memory.variable, memory.owner) or name(memory)
     extent = f"{memory.size:,} bytes"
     if step > 1 and not memory.size % step:
         extent = f"{memory.size // step:,} elements ({extent})"
@@ -151,7 +152,9 @@ def _race(facts: k.Race, finding: Finding) -> Words:
         found.details = [f"{counted(facts.folded, 'more error')} had that cause; the rest was checked in step"]
         found.fix = f"Put barriers between these accesses. For a device that keeps step, pass --lock-step {width}."
     elif width and finding.severity == "error":
-        found.details = [f"it may count on {width} neighbouring work-items running in lock step (--lock-step {width})"]
+        found.details = [
+            f"pass --lock-step {width} only if every device that you target runs {width} work-items in step"
+        ]
     return found
 
 
@@ -247,6 +250,16 @@ def _never_reached(facts: k.NeverReached, _: Finding) -> Words:
     return Words(f"{who(facts.item)} waits at {facts.function}, which {gone} of the same group never reaches")
 
 
+def _called(variable: str, owner: str) -> str:
+    return f"`{variable}` ({owner})" if variable and owner else f"`{variable}`" if variable else owner
+
+
+def received(facts: k.UndefinedReceived | UnwrittenStored) -> str:
+    """The start of a sentence about what the host gets."""
+    part = f"{counted(facts.count, 'byte')} of {_called(facts.argument, facts.memory)}"
+    return f"{command(facts.read)} reads {part}{f', from byte {facts.offset:,},' * bool(facts.offset)} that come from"
+
+
 def undefined_words(origin: k.Origin, start: str, use: str, scene: Scene | None) -> Words:
     if origin.kind == "division":
         what = "a division by zero (or of the least value by -1)"
@@ -261,15 +274,16 @@ def undefined_words(origin: k.Origin, start: str, use: str, scene: Scene | None)
         )
     if origin.kind == "fourth lane":
         return Words(f"{start} the fourth lane of a 3-vector", (use, "this has no fixed value in that lane"))
-    named = origin.name if origin.kind == "memory" else f"`{origin.name}`"
+    named = _called(origin.argument, origin.name) if origin.kind == "memory" else f"`{origin.name}`"
     if origin.name == "retval":
         named = "a function's result"
     part = f"a part of {named} that was never written"
     if scene and scene.unwritten:
-        part = f"`{scene.unwritten}`{f' ({named})' * (origin.kind == 'memory')}, which was never written"
+        part = f"{_called(scene.unwritten, origin.name * (origin.kind == 'memory'))}, which was never written"
     fix = f"Give {named} a value on every path before it is read."
     if origin.kind == "memory":
-        fix = f"Memory begins with no contents, not with zeros. Write or fill all of {named} that kernels read."
+        short = f"`{origin.argument}`" if origin.argument else origin.name
+        fix = f"New memory holds garbage, not zeros. Write or fill {short} before a kernel reads it."
     return Words(f"{start} {part}", (use, f"{named} begins here with no value"), fix=fix)
 
 
@@ -282,10 +296,13 @@ def _undefined_used(facts: k.UndefinedUsed, finding: Finding) -> Words:
 
 @words.register
 def _undefined_received(facts: k.UndefinedReceived, finding: Finding) -> Words:
-    part = f"{facts.count:,} bytes of {facts.memory}, from byte {facts.offset:,}"
     scene = finding.scene
     use = f"{who(scene.item)} computes one here" if scene and scene.item else "they are computed here"
-    return undefined_words(facts.origin, f"{command(facts.read)} reads {part}, that come from", use, scene)
+    found = undefined_words(facts.origin, received(facts), use, scene)
+    if facts.origin.name == facts.memory:
+        earlier = f"`{scene.unwritten}`, which was" if scene and scene.unwritten else "its earlier contents, which were"
+        found.message = f"{received(facts)} {earlier} never written"
+    return found
 
 
 @words.register

@@ -3,8 +3,8 @@
 from clverdict.compiler import prelude as p
 from clverdict.findings import Finding
 from clverdict.findings.facts import language as f
-from clverdict.report.words.kernel import VERBS, does, element, name, undefined_words, who
-from clverdict.report.words.words import Words, command, words
+from clverdict.report.words.kernel import VERBS, does, element, name, received, undefined_words, who
+from clverdict.report.words.words import Words, words
 
 STRAYS = {"compared": "compares", "subtracted": "subtracts", "returned": "computes an address from"}
 LAYOUTS = {
@@ -256,7 +256,4 @@ def _unfenced_image(facts: f.UnfencedImage, _: Finding) -> Words:
 
 @words.register
 def _unwritten_stored(facts: f.UnwrittenStored, finding: Finding) -> Words:
-    part = f"{facts.count:,} bytes of {facts.memory}, from byte {facts.offset:,}"
-    return undefined_words(
-        facts.origin, f"{command(facts.read)} reads {part}, that come from", "they are stored here", finding.scene
-    )
+    return undefined_words(facts.origin, received(facts), "they are stored here", finding.scene)
