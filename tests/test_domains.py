@@ -54,9 +54,18 @@ def test_a_finding_has_the_operands_and_the_use():
     assert {variant.tier for _, _, variant in rig.p.executor.launcher.planner.versions.loaded} == {"fast", "noting"}
 
 
-@pytest.mark.parametrize(("reported", "expected"), [("3.0", {("SATURATED_NAN", 3)}), ("3.1", set())])
-def test_a_saturated_nan_is_zero_only_from_3_1_on(reported, expected):
-    rig, _ = launched("out[i] = convert_int_sat(i ? 1.0f : NAN * x);", tier="judge", info=version(reported))
+@pytest.mark.parametrize(("other", "is_open"), [("INFINITY", True), ("1.0f", False)])
+def test_an_infinite_lane_may_decide_a_length_beside_a_nan(other, is_open):
+    rig, _ = launched(f"real[i] = length((float2)({other} + x, NAN));", tier="judge")
+    assert (rig.contents[3].slack is not None and np.isinf(rig.contents[3].slack[0])) == is_open
+
+
+@pytest.mark.parametrize(
+    ("reported", "options", "expected"),
+    [("3.0", "", {("SATURATED_NAN", 3)}), ("3.1", "", {("SATURATED_NAN", 3)}), ("3.1", "-cl-std=CL3.1", set())],
+)
+def test_a_saturated_nan_is_zero_only_from_3_1_on(reported, options, expected):
+    rig, _ = launched("out[i] = convert_int_sat(i ? 1.0f : NAN * x);", options, "judge", version(reported))
     assert breaches(rig) == expected
     assert (rig.contents[2].slack is not None and np.isinf(rig.contents[2].slack[0])) == bool(expected)
 

@@ -6,11 +6,13 @@ import pytest
 
 from clverdict.api.parameters import Data
 from clverdict.api.records import Delivery
-from clverdict.faultlist.model import SHIPPED, read
+from clverdict.faultlist.model import SHIPPED, Rewrite, read
 from clverdict.judging import known
+from clverdict.judging.reruns import reference_results
 from clverdict.judging.trial import Court
-from clverdict.probing.builder import Builder
+from clverdict.probing.builder import Builder, uint
 from clverdict.reducing.case import as_stream
+from clverdict.reference.launch.watchdog import Limits
 from clverdict.reference.profile import Profile, own_device
 from clverdict.trace import file
 
@@ -69,3 +71,17 @@ def test_a_fault_is_known_only_if_the_cure_works(cli, defective, tmp_path, defec
     outcome = cli("judge", "app.cltrace", "--on", "0", "--list", "list.toml", env=defective(defect))
     assert [(one["rule"], one["known"]) for one in outcome.errors] == [("wrong-result", feature)]
     assert [text in outcome.out for text in ("Fence global memory too.", "without it: 2.0")] == [bool(feature)] * 2
+
+
+def test_two_imitations_of_one_function_add_up():
+    twice = Rewrite("#define abs(x) ({ __auto_type x_ = (x); abs(x_) * 2; })")
+    plus_one = Rewrite("#define abs(x) ({ __auto_type x_ = (x); abs(x_) + 1; })")
+
+    def results(statement, rewrites):
+        b = Builder(Profile(device := own_device(64)))
+        b.build(f"kernel void k(global int *x) {{ {statement} }}")
+        b.launch(b.kernel("k", [mem := b.buffer(uint(-5))]), [1], [1])
+        b.read(mem, 4)
+        return reference_results(known.Rewritten(as_stream(b.case, device, 64), rewrites), Limits(30))
+
+    assert results("*x = abs(*x);", [twice, plus_one]) == results("*x = 12;", []) != results("*x = 6;", [])

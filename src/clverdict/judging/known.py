@@ -39,6 +39,7 @@ from clverdict.trace import Stream
 from clverdict.trace.legacy import modern
 
 RUNS_TO_CURE_A_RARE_FAULT = 5
+DEFINED = re.compile(r"#define (\w+)\(")
 HELPERS = """
 #define ANY_VALUE(like) ((__typeof__(like))(long)lgamma(3.0f))
 #define EITHER_ZERO(value) ({ __auto_type z_ = (value); z_ == 0 ? fmax(z_, -z_) : z_; })
@@ -47,6 +48,18 @@ HELPERS = """
 #define OPAQUE(value) ({ __auto_type v_ = (value); volatile __typeof__(v_) held_ = v_; held_; })
 """
 """For the preludes and replacements of fault lists. The error of lgamma has no bound, so any value is right for it."""
+
+
+def _chained(preludes: Sequence[str]) -> str:
+    """Where several redefine one function, each calls the next one's version. Names that end in `_` are their own."""
+    text = ""
+    for count, prelude in enumerate(preludes):
+        prelude = re.sub(r"\b\w+_\b(?<!__)", rf"\g<0>{count}", prelude)
+        for name in set(DEFINED.findall(prelude)) & set(DEFINED.findall(text)):
+            prelude = prelude.replace(f"#define {name}(", f"#define {name}_{count}(")
+            text = re.sub(rf"(?<!#define )\b{name}\b", f"{name}_{count}", text)
+        text += f"{prelude}\n"
+    return text
 
 
 class Rewritten:
@@ -62,7 +75,7 @@ class Rewritten:
         return Data(prelude.encode() + text)
 
     def __iter__(self) -> Iterator[Record]:
-        prelude = HELPERS * bool(self._rewrites) + "".join(f"{one.prelude}\n" for one in self._rewrites if one.prelude)
+        prelude = HELPERS * bool(self._rewrites) + _chained([one.prelude for one in self._rewrites])
         options = "".join(f" {one.options}" for one in self._rewrites if one.options).encode()
         for record in self._stream:
             if isinstance(record, c.CreateProgramWithSource):

@@ -57,7 +57,8 @@ class Dice(random.Random):
         return min(max(power * self.pick(1, 1, 1, 3) + self.pick(-1, 0, 0, 0, 1), least), limit)
 
     def address(self, step: int = 1) -> int:
-        low = self.pick(0, 0, 0, 4096 - 64, 1, 2, 4, 8, 16, 32, 64, 128, 256, 2048, self.randrange(4096))
+        low = self.pick(0, 0, 0, 4096 - 64, 1, 2, 4, 8, 16, 32, 64, 128, 256, 2048)
+        low = self.randrange(4096) if self.chance(0.4) else low
         return self.pick(0x10000000, 0x90000000) + (self.randrange(64) << 20) + low // step * step
 
     def array(self) -> np.random.Generator:
@@ -166,9 +167,9 @@ def group_limit(profile: Profile, wanted: int) -> int:
 
 
 def newest_language(profile: Profile) -> str:
-    """The option that selects OpenCL C 3.0 or 2.0, if the device has either."""
-    found = [version for version in (300, 200) if version in profile.target.languages]
-    return f"-cl-std=CL{found[0] // 100}.0" if found else ""
+    """The option that selects the newest OpenCL C of the device, if that is 2.0 or later."""
+    found = [version for version in (310, 300, 200) if version in profile.target.languages]
+    return f"-cl-std=CL{found[0] / 100:.1f}" if found else ""
 
 
 def uint(value: int) -> bytes:

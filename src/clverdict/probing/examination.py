@@ -120,7 +120,7 @@ class Examination:
                 logs = (one.result for one in records if isinstance(one, GetProgramBuildInfo))
                 log = b"".join(one for one in logs if isinstance(one, bytes))
                 return Screening(sharers=list(parts), log=log.decode(errors="replace"))
-        return screening.by_judge(builder, parts, self._hear(records))
+        return screening.by_judge(builder, parts, self._hear(screening.going_on(records)))
 
     def _feature(self, part: Part) -> str:
         return f"{self._area}/{part.feature}"

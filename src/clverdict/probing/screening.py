@@ -4,12 +4,13 @@ import re
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 from clverdict.api import calls as c
 from clverdict.api.effects import effects
 from clverdict.api.parameters import Record
-from clverdict.api.records import Delivery, Ended
+from clverdict.api.records import Declined, Delivery, Ended
 from clverdict.faultlist.model import Entry, Rewrite
 from clverdict.findings import RULES, Finding
 from clverdict.findings.facts.driver import Difference, Manner
@@ -19,6 +20,7 @@ from clverdict.judging.bounding import BOUNDED
 from clverdict.judging.hearing import Hearing
 from clverdict.judging.manners import gravest, manner_of, status_of
 from clverdict.judging.playback import Playback
+from clverdict.judging.refusals import LACKS, SHORTAGES
 from clverdict.probing.builder import Batch, Builder, Part
 from clverdict.reducing.case import as_stream
 from clverdict.reference.box import Box
@@ -72,6 +74,18 @@ def objections(findings: Iterable[Finding]) -> list[str]:
     """Generated programs may have results that are left to the implementation, but no other flaw."""
     own = (one for one in findings if one.blame == "program" and one.rule != "leak")
     return [f"{one.rule}: {worded(one).message}" for one in own if not RULES[one.rule].leaves_open]
+
+
+def going_on(records: list[Record]) -> list[Record]:
+    """A refused transfer leaves nothing that later tests need, so they can be judged all the same."""
+
+    def is_harmless(before: Record) -> bool:
+        if not isinstance(before, c.Enqueue) or before.memory not in ("buffer", "image") or before.event:
+            return False
+        return before.returns == "status" and before.status not in (*SHORTAGES, *LACKS)
+
+    rest = (one for before, one in pairwise(records) if not (isinstance(one, Declined) and is_harmless(before)))
+    return [*records[:1], *rest]
 
 
 def by_judge(builder: Builder, parts: Sequence[Part], hearing: Hearing) -> Screening:

@@ -13,7 +13,11 @@ from clverdict.compiler.runtime.rounding import precision
 from clverdict.findings.facts.builtins import Breach
 
 _TO_WHOLE = {"rte": "rint", "rtz": "trunc", "rtp": "ceil", "rtn": "floor"}
-SATURATED_NAN = Domain(Breach.SATURATED_NAN, lambda k, x: x.test("uno", 0), lambda liberties: liberties.version < 310)
+SATURATED_NAN = Domain(
+    Breach.SATURATED_NAN,
+    lambda k, x: x.test("uno", 0),
+    lambda liberties: min(liberties.language, liberties.version) < 310,
+)
 """Before OpenCL 3.1, it only should be 0."""
 
 

@@ -79,6 +79,9 @@ def _lengths(ulps: Callable[[int], float], fast: bool, unit: bool = False) -> Sl
             lowest, highest = SQUARABLE[bits]
             tiny = largest.test("olt", lowest)
             spread += open_if(largest.test("ugt", highest) | (tiny if unit and k.unsafe else tiny & largest.nonzero))
+        if not unit:  # beside a NaN, an infinite lane may decide, as it does in hypot
+            lanes = abs(args[0] - args[1] if len(args) > 1 else args[0])
+            spread += open_if(lanes.test("oeq", INFINITY).any & lanes.test("uno", 0).any)
         allowed = (ulps(args[0].type.count) + (8192.5 if fast else 0.5)) * (2 if bits == 64 else 1)
         return k.b.spread(k.result, lambda lane: k.b.call(rounding.ulp, lane, bits) * allowed + spread, result)
 

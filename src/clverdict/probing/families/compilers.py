@@ -185,11 +185,12 @@ def _calls(w: Writer) -> str:
 def _division(w: Writer) -> str:
     """Compilers turn a constant divisor into shifts or a product, in another way for each type."""
     d, steps = w.d, []
-    for kind in ("int", "uint", d.choice(INTEGERS)):
-        constant = d.pick(1 << d.randint(1, 6), d.pick(3, 7, 10, 100), d.pick(641, 65537, 1 << d.randint(7, 30)))
-        divisor, x = d.pick(constant, constant, constant, -constant, "(int)n"), w.fresh("x")
-        use = d.pick(f"{w.variable} += {x} / {divisor};", f"{x} /= {divisor}; {w.variable} += {x};")
-        steps.append(f"{kind} {x} = {w.value(1)}; {w.variable} ^= {x} % {divisor}; {use}")
+    for kind in ("int", d.choice(INTEGERS)):
+        power, odd = 1 << d.randint(1, d.pick(6, 30)), d.pick(3, 7, 10, 100, 641, 65537)
+        for divisor in (power, odd, d.pick(-power, -odd, "(int)n")):
+            x, sign = w.fresh("x"), d.choice("/%")
+            uses = f"{w.variable} += {x} / {divisor}; {w.variable} ^= {x} % {divisor}; {x} {sign}= {divisor}; d += {x};"
+            steps.append(f"{kind} {x} = {w.variable} * 2654435761u; {uses}")
     return f"{' '.join(steps)} {w.variable} ^= {w.value(1)} {d.choice('/%')} ({w.value(1)} | 1);"
 
 

@@ -15,7 +15,7 @@ from clverdict.probing.families.transfers import MAPPED_AT, memory
 from clverdict.reducing.case import NEUTRAL_ADDRESS
 from clverdict.reference.profile import Profile
 
-PARTS = 84
+PARTS = 140
 REQUIRED = [(Order.RGBA, channel) for channel in formats.CHANNEL_CODES if channel >= Channel.UNORM_INT8] + [
     (Order.BGRA, Channel.UNORM_INT8)
 ]
@@ -73,7 +73,9 @@ class Picture(NamedTuple):
 
 def any_picture(d: Dice, optional: bool) -> Picture:
     kind, (order, channel) = d.pick(MemType.IMAGE2D, *TYPES), d.choice(OPTIONAL if optional else REQUIRED)
-    sizes = [d.near_edge(limit, 2) for limit in (d.pick(70, 400), 20, 5)[: len(TYPES[kind][1])]]
+    sizes = [d.pick(d.near_edge(70, 2), d.randint(2, 400)), d.near_edge(20, 2), d.near_edge(5, 2)][
+        : len(TYPES[kind][1])
+    ]
     return Picture(kind, order, channel, [*sizes, 1, 1][:3])
 
 
