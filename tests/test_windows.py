@@ -58,6 +58,12 @@ def test_the_example_of_the_readme(windows):
     assert (done.status, done.rules) == (1, {"data-race"}), done.err
 
 
+def test_the_debugger_opens_at_the_finding(windows, folder):
+    (folder / "commands").write_bytes(b"print me\r\nreverse-next\r\nitem 3\r\nprint me\r\n")
+    done = windows("debug", "-x", "commands", "--", "python", TESTS.parent / "examples/prefix_sum.py")
+    assert (done.status, "$1 = 1\n" in done.out, "$2 = 3\n" in done.out) == (0, True, True), done.out + done.err
+
+
 def test_the_pytest_plugin(python, folder):
     example = dos(TESTS.parent / "examples/prefix_sum.py")
     (folder / "test_it.py").write_text(f"import runpy\ndef test_it(): runpy.run_path({example!r})\n")

@@ -70,6 +70,8 @@ class _Pass(Audit):
             self._wait()
             self.run()
             self._answers.put(None)
+        except _Abandoned:
+            pass  # if it were kept, its traceback would hold the trace open
         except BaseException as error:
             self._answers.put(error)
 

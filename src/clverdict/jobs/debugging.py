@@ -29,7 +29,7 @@ from clverdict.settings import Settings
 @contextmanager
 def recorded(command: Sequence[str], settings: Settings, on_reference: bool) -> Iterator[Path]:
     """As `run` does it: on the command's own driver, or on the reference where there is none."""
-    with tempfile.TemporaryDirectory(prefix="clverdict-") as folder:
+    with tempfile.TemporaryDirectory(prefix="clverdict-", ignore_cleanup_errors=True) as folder:
         path = Path(folder, "debug.cltrace")
         if on_reference or not any(discovery.load(name)[0] for name in installed.libraries()):
             is_empty = record_on_reference(command, path, settings).is_empty
