@@ -1,6 +1,7 @@
 """Finds a stream's first fault, and judges little of what comes after it."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import islice
 
@@ -9,8 +10,10 @@ from clverdict.api.parameters import Record
 from clverdict.drivers.discovery import Driver
 from clverdict.drivers.replay import Replay
 from clverdict.findings import Finding
+from clverdict.jobs import Progress, listing
 from clverdict.judging.hearing import hear
 from clverdict.judging.trial import Court, Ruling
+from clverdict.settings import Settings
 from clverdict.trace import Stream
 
 GROWTH = 4
@@ -50,14 +53,12 @@ def _ruling(court: Court, stream: Stream, driver: Driver | None) -> Ruling:
     return court.judge(stream, driver)
 
 
-def ruling_up_to_a_fault(court: Court, stream: Stream, driver: Driver | None) -> Ruling:
-    """With a `driver`, it is of a replay there."""
+def ruling_up_to_a_fault(stream: Stream, driver: Driver | None, settings: Settings, progress: Progress) -> Ruling:
+    """With a `driver`, it is of a replay there. A fault that a list has is marked as known."""
+    court = Court(settings.timeout, None, progress)
     for part in _beginnings(stream):
-        if driver:
-            with court.replayed(part, driver, Replay(timeout=court.timeout)) as again:
-                ruling = _ruling(court, again, driver)
-        else:
-            ruling = _ruling(court, part, None)
-        if first_fault(ruling):
-            break
+        with court.replayed(part, driver, Replay(timeout=court.timeout)) if driver else nullcontext(part) as judged:
+            if first_fault(ruling := _ruling(court, judged, driver)):
+                listing.recognise(ruling, driver, settings)  # while the replay's file is there
+                break
     return ruling

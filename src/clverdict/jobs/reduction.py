@@ -1,6 +1,7 @@
 """`reduce`: shrinks a trace's first fault into a bundle."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from time import monotonic
 
@@ -12,7 +13,8 @@ from clverdict.findings import Coverage, Finding
 from clverdict.jobs import REFERENCE, Progress, listing, silent
 from clverdict.jobs.first_fault import first_fault, ruling_up_to_a_fault
 from clverdict.jobs.summary import idleness
-from clverdict.judging.trial import Court, Ruling
+from clverdict.judging.trial import Ruling
+from clverdict.reducing.bundle.report import Dossier
 from clverdict.reducing.crew import workers
 from clverdict.reducing.reducer import Wishes, reduce_fault
 from clverdict.report.results import Report, Row
@@ -45,6 +47,20 @@ def _require_room(folder: Path, trace: Path) -> None:
         raise UserError(f"the bundle would overwrite {taken[0]}, which is no part of one; choose another folder")
 
 
+def _enter(path: Path, dossier: Dossier, folder: Path, guilty: Driver, others: Sequence[Driver]) -> None:
+    verdicts = {row.driver: row.verdict for row in dossier.others} | {guilty.label: "driver-fault"}
+    judged = (one for one in (guilty, *others) if verdicts.get(one.label) in ("clean", "driver-fault"))
+    runs = [(one.device, verdicts[one.label] != "clean") for one in judged]
+    listing.enter(path, dossier.finding, runs, folder / "repro.cltrace", dossier.workarounds)
+
+
+def _report(dossier: Dossier, folder: Path, guilty: Driver | None) -> Report:
+    finding = dossier.finding
+    finding.details += [f"{one.file} is not proved: {one.failure}." for one in dossier.proofs if one.failure]
+    rows = [Row("", guilty.label, "driver-fault", finding.rule), *dossier.others] if guilty else []
+    return Report([finding], rows, bundle=str(folder), triggers=dossier.triggers, workarounds=dossier.workarounds)
+
+
 def reduce(
     trace: Path,
     folder: Path,
@@ -60,31 +76,18 @@ def reduce(
     found, coverage = list[Finding](), Coverage()
     _require_room(folder, trace)
     named = discovery.find(on) if on and on != REFERENCE else None
-    for stream in captures.read(trace):
-        ruling = ruling_up_to_a_fault(Court(settings.timeout, None, progress), stream, named)
-        found += ruling.findings
-        coverage += ruling.coverage
-        if not (first := first_fault(ruling)):
-            continue
-        driver = (named or _guilty(ruling, first)) if first.blame == "driver" else None
-        others = discovery.first_devices() if driver else []
-        listing.recognise(ruling, driver, settings)
-        with workers() as pool:
+    with workers() as pool:
+        for stream in captures.read(trace):
+            ruling = ruling_up_to_a_fault(stream, named, settings, progress)
+            found += ruling.findings
+            coverage += ruling.coverage
+            if not (first := first_fault(ruling)):
+                continue
+            driver = (named or _guilty(ruling, first)) if first.blame == "driver" else None
+            others = discovery.first_devices() if driver else []
             wishes = Wishes(seconds - (monotonic() - began), settings.timeout, rename, others, progress=progress)
             dossier = reduce_fault(stream, ruling, first, driver, pool, folder, wishes)
-        if add_to and driver:
-            verdicts = {row.driver: row.verdict for row in dossier.others} | {driver.label: "driver-fault"}
-            runs = [
-                (one.device, verdicts[one.label] != "clean")
-                for one in (driver, *others)
-                if verdicts.get(one.label) in ("clean", "driver-fault")
-            ]
-            listing.enter(add_to, dossier.finding, runs, folder / "repro.cltrace", dossier.workarounds)
-        dossier.finding.details += [
-            f"{one.file} is not proved: {one.failure}." for one in dossier.proofs if one.failure
-        ]
-        rows = [Row("", driver.label, "driver-fault", dossier.finding.rule), *dossier.others] if driver else []
-        return Report(
-            [dossier.finding], rows, bundle=str(folder), triggers=dossier.triggers, workarounds=dossier.workarounds
-        )
+            if add_to and driver:
+                _enter(add_to, dossier, folder, driver, others)
+            return _report(dossier, folder, driver)
     return Report([worded(one) for one in (*found, *idleness(coverage, 1))], coverage=coverage)

@@ -222,11 +222,11 @@ def initialised(case: Case) -> Case:
 
 
 def refitted(case: Case) -> Case:
-    """After a change of sizes: cuts host data short, or replaces it by a pattern where it must grow."""
+    """After a change of sizes: cuts host data short, or repeats it where it must grow."""
     result = list(case)
     for index, record in enumerate(case):
         for name, data in data_fields(record):
             if data.content is not None and (size := data_size(record, case)) is not None and size != len(data.content):
-                content = data.content[:size] if size < len(data.content) else pattern(size)
+                content = (data.content * -(-size // len(data.content)))[:size] if data.content else pattern(size)
                 result[index] = replace(record, **{name: Data(content, data.address)})
     return result

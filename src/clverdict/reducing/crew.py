@@ -1,5 +1,6 @@
 """The processes that test cases. Each keeps its compiler and its drivers warm."""
 
+import importlib
 import multiprocessing
 import os
 import tempfile
@@ -22,6 +23,7 @@ BATCH = 8
 def _start_worker(scratch: str) -> None:
     console.ignore_interrupts()
     cache.keep_no_programs()
+    importlib.import_module("clverdict.compiler.kernel")  # while the caller is still busy
     os.environ.update(dict.fromkeys(DRIVER_CACHES, scratch), TMPDIR=scratch)
     tempfile.tempdir = scratch
 
@@ -33,6 +35,8 @@ def workers() -> Iterator[ProcessPoolExecutor]:
         pool = ProcessPoolExecutor(width(), multiprocessing.get_context("spawn"), _start_worker, (scratch,))
         before = set(multiprocessing.active_children())
         try:
+            for _ in range(width()):  # which starts them
+                pool.submit(int)
             yield pool
         finally:
             for process in set(multiprocessing.active_children()) - before:

@@ -67,6 +67,8 @@ def _unused_variables(tree: Tree, body: Node) -> Iterator[Edit]:
     uses = tree.names_in(body) - Counter(tree.text(name) for names in declared.values() for name in names)
     for node, names in declared.items():
         idle = [index for index, name in enumerate(names) if name and not uses[tree.text(name)]]
+        if ACTING.search(tree.text(node)):
+            continue
         if idle and len(idle) < len(names):
             yield from_list(tree, node.children_by_field_name("declarator"), idle)
         elif idle:

@@ -172,6 +172,21 @@ def contents(case: Case) -> Iterator[Case]:
                 yield changed(case, index, **{name: Data(content, data.address)})
 
 
+def neutral_addresses(case: Case) -> Iterator[Case]:
+    """All at once, since it is rare that one matters."""
+    yield [
+        replace(
+            one,
+            **{
+                name: Data(data.content, NEUTRAL_ADDRESS)
+                for name, data in data_fields(one)
+                if is_host_memory(case, one, data)
+            },
+        )
+        for one in case
+    ]
+
+
 def host_addresses(case: Case) -> Iterator[Case]:
     """Makes the bits of an address those of the neutral one: all, then ever fewer at a time."""
     for index, record in enumerate(case):

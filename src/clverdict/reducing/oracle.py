@@ -24,12 +24,14 @@ from clverdict.findings.facts.driver import (
     BuildFailed,
     Difference,
     HandleWithError,
+    Hang,
     ValidCallRefused,
     WrongAnswer,
     WrongData,
     WrongError,
     WrongText,
 )
+from clverdict.findings.facts.gaps import ReplayRefused
 from clverdict.findings.facts.host import InvalidCall
 from clverdict.findings.facts.kernel import MemoryAccess, OutOfBounds
 from clverdict.judging.answers import Rigour
@@ -71,6 +73,8 @@ def manner_of(finding: Finding) -> object:
     if isinstance(facts, BuildFailed):
         reason = BUILD_ERROR.search(facts.log)
         return reason and re.findall(r"(?<![\w'/.-])[a-z]{3,}(?![\w'/.-])", reason[1])[:2]
+    if isinstance(facts, Hang):  # whichever call waits for it
+        return "kernel" if finding.kernel else "call"
     if isinstance(facts, WrongError):
         return function, facts.due, facts.status
     if isinstance(facts, WrongAnswer):
@@ -173,7 +177,8 @@ class Oracle:
         """Of a run on the driver."""
         if not (accusation := hearing.conviction):
             return "invalid" if hearing.errors else "passes"
-        is_valid = all(one.secondary for one in hearing.errors) and not accusation.excuse(hearing.findings)
+        errors = (one for one in hearing.errors if not isinstance(one.facts, ReplayRefused))  # that may be the fault
+        is_valid = all(one.secondary for one in errors) and not accusation.excuse(hearing.findings)
         return "fails" if is_valid and self.is_the_fault(accusation.finding) else "invalid"
 
     def _by_driver(self, cases: list[Case]) -> list[Answer]:

@@ -36,7 +36,14 @@ from clverdict.trace import Stream
 
 STAGES = (
     (modules.unused_parts, commands.drop_unused, source.dead_code, commands.drop_commands, numbers.launches),
-    (commands.plainer_commands, source.tables, source.identities, modules.actions, modules.branches),
+    (
+        commands.plainer_commands,
+        numbers.neutral_addresses,
+        source.tables,
+        source.identities,
+        modules.actions,
+        modules.branches,
+    ),
     (source.statements, source.kernel_arguments, source.functions, numbers.buffers, commands.drop_objects),
     (
         source.unwrapping,
@@ -51,7 +58,7 @@ STAGES = (
 )
 LAST_PASSES = (source.statements, source.unwrapping, source.dead_code, source.kernel_arguments, numbers.launches)
 """Changes far away may have made these possible."""
-HANG_SECONDS = 2.0
+HANG_SECONDS = 1.5
 """While a hang is shrunk, this counts as one. The result is confirmed with the full timeout."""
 REPRODUCER_SECONDS = 10
 TRIES_FOR_RARE_FAULTS = 5
@@ -105,7 +112,7 @@ def _attuned(oracle: Oracle, case: Case, finding: Finding) -> tuple[Oracle, Case
     filled = [cases.initialised(case)] if oracle.rule == "wrong-result" else []
     for form in [*filled, *[case] * (case not in filled)] * oracle.tries:
         if (hearing := oracle.on_driver(form)[1]).conviction and oracle.answer_to(hearing) == "fails":
-            manner = None if oracle.rule == "hang" else manner_of(hearing.conviction.finding)
+            manner = manner_of(hearing.conviction.finding)
             oracle = replace(oracle, manner=manner, must_be_portable=oracle.is_portable(form))
             must_wait = oracle.rule != "wrong-result" and ends_idle(form)
             return replace(oracle, must_initialise=form in filled, must_wait=must_wait), form
@@ -249,6 +256,9 @@ class _Reduction:
             return
         numbered = (call for _, call in calls_of(dossier.case, c.Call) if call.number == dossier.finding.command)
         culprit = next(numbered, None)
+        launches = [call for _, call in calls_of(dossier.case, c.EnqueueNDRangeKernel)]
+        if oracle.rule in ("crash", "hang") and launches:  # the call at fault may only have waited for it
+            culprit = launches[-1]
         progress("looking for the trigger")
         dossier.variations = triggers.find(dossier.case, culprit, oracle, crew)
         progress("trying workarounds")

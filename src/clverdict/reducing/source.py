@@ -300,6 +300,8 @@ def expressions(tree: Tree) -> Edits:
 
 @on_source
 def literals(tree: Tree) -> Edits:
+    for _, arguments in _calls_to(tree, b"printf"):
+        yield from ([from_list(tree, arguments, [index])] for index in range(1, len(arguments)))
     for node in tree.of("number_literal", "string_literal", "initializer_list"):
         text = tree.text(node)
         if node.type == "initializer_list":

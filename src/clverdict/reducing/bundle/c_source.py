@@ -288,6 +288,7 @@ def _invoke(step: s.Invoke) -> Iterator[str]:
 
 
 def _check(step: s.Check) -> Iterator[str]:
+    is_half, step = step.code == "e", step._replace(code=step.code.replace("e", "H"))
     ctype, real = C_TYPES[step.code], step.code in "fd"
     loose = any(one.tolerance for one in step.witnesses)
     rows = (
@@ -307,6 +308,7 @@ def _check(step: s.Check) -> Iterator[str]:
     yield f"    {ctype} want = expected[i].value, got;"
     yield f"    memcpy(&got, (char *){step.memory} + expected[i].offset, sizeof got);"
     tests = ["!memcmp(&got, &want, sizeof got)"] + ["(got != got && want != want)"] * real
+    tests += ["((got & 0x7fff) > 0x7c00 && (want & 0x7fff) > 0x7c00)"] * is_half
     tests += ["(expected[i].tolerance && (got > want ? got - want : want - got) <= expected[i].tolerance)"] * loose
     yield from ("    " + line for line in _wrapped(f"if ({' || '.join(tests)}) continue;"))
     shown, cast = (

@@ -44,7 +44,7 @@ def _witnesses(evidence: Evidence, code: str) -> tuple[str, list[Witness]]:
     if contents.slack is not None and contents.forms is not None and contents.slack[first]:
         code = FORM_CODES.get(int(contents.forms[first]) & CERTAIN - 8, "B")
         code = code.upper() if code in "bh" else code
-    half, size = code == "e", np.dtype(code).itemsize
+    size = np.dtype(code).itemsize
     count = len(contents.data) // size
     slack = np.zeros(count * size) if contents.slack is None else contents.slack[: count * size]
     undefined = np.zeros(count * size, bool) if contents.undefined is None else contents.undefined[: count * size] != 0
@@ -53,8 +53,9 @@ def _witnesses(evidence: Evidence, code: str) -> tuple[str, list[Witness]]:
     if size > 1 and (not wrong.any() or evidence.question.width % size):
         return _witnesses(evidence, "B") if contents.slack is None or not contents.slack[first] else (code, [])
     values = np.frombuffer(contents.data, code, count)
-    if half:  # C has no such type, so its bits stand for it
-        slack, values, code = np.ceil(2 * slack / np.spacing(np.abs(values))), values.view("H"), "H"
+    if code == "e":  # C has no such type, so its bits stand for it
+        steps = np.spacing(np.abs(np.where(np.isfinite(values), values, 0)))
+        slack, values = np.where(np.isfinite(values), np.ceil(2 * slack / steps), 0), values.view("H")
     indexes = np.flatnonzero(wrong)
     indexes = (
         indexes[np.unique(np.linspace(0, len(indexes) - 1, MOST_WITNESSES).astype(int))] if len(indexes) else indexes

@@ -169,13 +169,15 @@ def _array(step: s.Array) -> list[str]:
 
 
 def _check(step: s.Check) -> Iterator[str]:
+    both_nan = "min(got & 0x7FFF, want & 0x7FFF) > 0x7C00" if step.code == "e" else "(got != got and want != want)"
+    step = step._replace(code=step.code.replace("e", "H"))
     yield "for label, offset, want, tolerance in ("
     for one in step.witnesses:
         yield f'    ("{one.label}", {one.offset}, {_number(one.expected.item())}, {one.tolerance!r}),'
     yield "):"
     yield f'    found = ctypes.string_at(address({step.memory}) + offset, struct.calcsize("={step.code}"))'
     yield f'    (got,) = struct.unpack("={step.code}", found)'
-    yield f'    same = found == struct.pack("={step.code}", want) or (got != got and want != want)'
+    yield f'    same = found == struct.pack("={step.code}", want) or {both_nan}'
     yield "    if not same and not (tolerance and abs(got - want) <= tolerance):"
     yield '        print(f"{label} expected {want}, actual {got}")'
     yield "        wrong += 1"

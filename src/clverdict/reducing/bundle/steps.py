@@ -134,6 +134,7 @@ class Witness(NamedTuple):
 class Check(NamedTuple):
     memory: str
     code: str
+    """The witnesses of a half are its bits."""
     witnesses: list[Witness]
 
 

@@ -1,7 +1,7 @@
 """Finds what a fault depends on, by varying each number and each choice of the small case, one at a time.
 
 What it says is true with all else as in that case. Two numbers of one call that both matter are also varied together,
-since the cause may be their sum, their difference, their product, or a boundary that the range between them crosses.
+since the cause may be a relation between them, their sum, difference or product, or a boundary that they span.
 """
 
 import itertools
@@ -61,12 +61,25 @@ class _Study:
 
     @property
     def condition(self) -> Condition | None:
-        return next(iter(fitting(self.values("fails"), self.values("passes"))), None)
+        return next(iter(fitting(self.values("fails"), self._telling, PAGE * bool(self.knob.address))), None)
+
+    @property
+    def _packed(self) -> set[int]:
+        """If it is a pitch, and passes whenever it leaves no gap: those values."""
+        tight = {0, self.knob.packed} & (self.values("passes") | self.values("fails")) if self.knob.packed else set()
+        return tight if tight <= self.values("passes") else set()
+
+    @property
+    def _telling(self) -> set[int]:
+        return self.values("passes") - self._packed
 
     def wanted(self, round_number: int) -> set[int]:
+        return {one for one in self._next(round_number) - self.answers.keys() if one >= self.knob.scale.least}
+
+    def _next(self, round_number: int) -> set[int]:
         scale, value = self.knob.scale, self.knob.value
         if round_number == 0:
-            return set(scale.first) - {value}
+            return set(scale.first)
         if not self.values("passes"):
             return set()
         if round_number == 1:
@@ -74,17 +87,18 @@ class _Study:
                 *scale.more,
                 *(one for one in (value - 1, value + 1, 2 * value, 3 * value) if 0 <= one <= scale.most),
             }
-        return {one for one in open_values(self.values("fails"), self.values("passes")) if one <= scale.most}
+        return {one for one in open_values(self.values("fails"), self._telling) if one <= scale.most}
 
     def variation(self) -> Variation:
         knob, condition, passes = self.knob, self.condition, self.values("passes")
         subject = f"the {knob.noun}{', within its page' * bool(knob.address)}"
         plain = Variation(subject, _listed(self.values("fails")), _listed(passes))
+        gap = f"leaves a gap between {'slices' if 'slice' in knob.noun else 'rows'}" * bool(self._packed)
         if not condition:
-            return plain
+            return plain._replace(condition=gap and f"{subject} {gap}")
         numbers = tuple(filter(None, (condition.least, condition.most, condition.pattern.period)))
         if not knob.address:
-            return plain._replace(condition=f"{subject} {condition.text}", numbers=numbers)
+            return plain._replace(condition=f"{subject} {gap}{' and ' * bool(gap)}{condition.text}", numbers=numbers)
         is_periodic = condition.pattern.period and condition.cost == condition.pattern.cost
         text = condition.text.replace(f"is a multiple of {PAGE}", f"is page-aligned (a multiple of {PAGE})")
         best_aligned = max(passes, key=lambda one: (min(one & -one or PAGE, 128), one == 0, -one))
@@ -99,6 +113,10 @@ class _Joint(NamedTuple):
     numbers: tuple[int, ...]
 
 
+def _swapped(relation: Callable[[int, int], bool]) -> Callable[[int, int], bool]:
+    return lambda x, y: relation(y, x)
+
+
 def _joints(first: _Study, second: _Study) -> Iterator[_Joint]:
     """The conditions on two numbers together that fit what each has shown alone."""
     a, b = first.knob, second.knob
@@ -106,14 +124,26 @@ def _joints(first: _Study, second: _Study) -> Iterator[_Joint]:
     seen |= {(a.value, value): answer for value, answer in second.answers.items()}
     fails, passes = ([pair for pair, its in seen.items() if its == answer] for answer in ("fails", "passes"))
     for word, combine in (("plus", operator.add), ("minus", operator.sub), ("times", operator.mul)):
-        wrong, right = ({combine(*pair) for pair in pairs} for pairs in (fails, passes))
-        for one in fitting(wrong, right)[: wrong.isdisjoint(right)]:
+        wrong, good = ({combine(*pair) for pair in pairs} for pairs in (fails, passes))
+        for one in fitting(wrong, good)[: wrong.isdisjoint(good)]:
             yield _Joint(
                 one.cost + 0.2,
                 f"the {a.noun} {word} the {b.noun} {one.text}",
                 lambda x, y, one=one, combine=combine: one.holds(combine(x, y)),  # type: ignore[misc]
                 tuple(filter(None, (one.least, one.most, one.pattern.period))),
             )
+    relations: dict[str, Callable[[int, int], bool]] = {
+        "is less than": operator.lt,
+        "is at most": operator.le,
+        "is": operator.eq,
+        "is not": operator.ne,
+        "is a multiple of": lambda x, y: y != 0 and x % y == 0,
+        "is no multiple of": lambda x, y: y != 0 and x % y != 0,
+    }
+    for (words, relation), (left, right) in itertools.product(relations.items(), ((a, b), (b, a))):
+        holds = relation if left is a else _swapped(relation)
+        if all(holds(*pair) for pair in fails) and not any(holds(*pair) for pair in passes):
+            yield _Joint(1, f"the {left.noun} {words} the {right.noun}", holds, ())
     for size in POWERS:
 
         def crosses(start: int, length: int, size: int = size) -> bool:
@@ -177,9 +207,7 @@ class _Laboratory:
     def _studied(self, studies: Sequence[_Study]) -> None:
         for round_number in range(FEW_ROUNDS if self._is_costly else MOST_ROUNDS):
             most = FEW_VALUES if self._is_costly else None
-            asked = [
-                (one, value) for one in studies for value in sorted(one.wanted(round_number) - {*one.answers})[:most]
-            ]
+            asked = [(one, value) for one in studies for value in sorted(one.wanted(round_number))[:most]]
             cases = [self._ready(one.knob.set(self._case, value), one.knob.pins) for one, value in asked]
             for (study, value), answer in zip(asked, self._answers(cases), strict=True):
                 study.answers[value] = answer
@@ -231,7 +259,8 @@ class _Laboratory:
                 self.found.append(variations[id(study)])
             if study.knob.address and not self._is_costly:
                 self.found += self._high_bits(study.knob)
-        self.found += self._chosen(list(choices(self._case, self._culprit)))
+        asked = choices(self._case, self._culprit)
+        self.found += self._chosen([one for one in asked if len(one.others) == 1 or not self._is_costly])
 
 
 def find(case: Case, culprit: c.Call | None, oracle: Oracle, crew: Crew) -> list[Variation]:

@@ -66,16 +66,18 @@ def _by_remainder(m: int, fails: Set[int], passes: Set[int]) -> Iterator[Pattern
         yield Pattern(cost + 0.4, text, lambda v: v & m // 2 in bits, m)
 
 
-def _patterns(fails: Set[int], passes: Set[int]) -> Iterator[Pattern]:
+def _patterns(fails: Set[int], passes: Set[int], cycle: int) -> Iterator[Pattern]:
     yield Pattern(0, "", lambda _: True)
-    for modulus in MODULI:
+    for modulus in (one for one in MODULI if one <= max(*fails, *passes, cycle)):  # no more has been seen to repeat
         yield from _by_remainder(modulus, fails, passes)
     yield Pattern(1.3, "is a power of two", lambda v: v.bit_count() == 1)
     yield Pattern(1.3, "is no power of two", lambda v: v.bit_count() != 1)
     for values, verb, wanted in ((fails, "is", True), (passes, "is not", False)):
         listed = ", ".join(map(str, sorted(values)[:MOST_LISTED])) + " and others" * (len(values) > MOST_LISTED)
         text = f"{verb} {'one of ' * (len(values) > 1)}{listed}"
-        yield Pattern(LISTED * len(values), text, frozenset(values).__contains__ if wanted else _absent_from(values))
+        yield Pattern(
+            LISTED + len(values) - 1, text, frozenset(values).__contains__ if wanted else _absent_from(values)
+        )
 
 
 def _absent_from(values: Set[int]) -> Callable[[int], bool]:
@@ -83,10 +85,10 @@ def _absent_from(values: Set[int]) -> Callable[[int], bool]:
     return lambda value: value not in known
 
 
-def fitting(fails: Set[int], passes: Set[int]) -> list[Condition]:
-    """The simplest first. There are none unless some values fail and some pass."""
+def fitting(fails: Set[int], passes: Set[int], cycle: int = 0) -> list[Condition]:
+    """The simplest first. There are none unless some values fail and some pass. Values repeat after `cycle`."""
     found = []
-    for pattern in _patterns(fails, passes) if fails and passes else ():
+    for pattern in _patterns(fails, passes, cycle) if fails and passes else ():
         low, high, unexplained = min(fails), max(fails), list(filter(pattern.holds, passes))
         if all(map(pattern.holds, fails)) and not any(low <= value <= high for value in unexplained):
             least = low if any(value < low for value in unexplained) else None

@@ -1,6 +1,9 @@
 """All that can be varied in a case: each number of the calls that take part, and each choice."""
 
+import operator
+import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
@@ -8,14 +11,27 @@ from clverdict.api import calls as c
 from clverdict.api.constants import Channel, MapFlag, MemFlag, Order, QueueFlag
 from clverdict.api.effects import effects
 from clverdict.api.options import split_options
-from clverdict.api.parameters import C, Data, parameters
-from clverdict.reducing.case import Case, calls_of, changed, data_fields, is_host_memory, mapped_address, replace
+from clverdict.api.parameters import C, Data, Record, parameters
+from clverdict.reducing.case import (
+    Case,
+    calls_of,
+    changed,
+    data_fields,
+    data_size,
+    is_host_memory,
+    mapped_address,
+    replace,
+    sources_of,
+    with_sources,
+)
 from clverdict.reducing.numbers import join_options
 from clverdict.reducing.triggers import room
 
 PAGE = 4096
 LARGEST = 1 << 21
-MOST_COMMANDS = 4
+MOST_COMMANDS, MOST_TYPES = 4, 2
+TYPE = re.compile(r"\bglobal\s+(?:const\s+)?((u?char|u?short|u?int|u?long|float|double)(\d*))\s*\*")
+"""Of a buffer's elements."""
 NOUNS = {"size": "length", "pattern_size": "pattern's size"}
 REGION = ("region's width", "number of rows", "number of slices")
 IMAGE_FIELDS = ("", "width", "height", "depth", "number of layers", "row pitch", "slice pitch")
@@ -27,6 +43,9 @@ class Scale(NamedTuple):
     """If all of these fail, the number is taken not to matter."""
     more: Sequence[int]
     most: int
+    """Up to this, any value may be tried to make a condition exact."""
+    least: int = 0
+    """A command of no length passes, and says nothing."""
 
 
 def _around_powers(count: int) -> list[int]:
@@ -36,7 +55,7 @@ def _around_powers(count: int) -> list[int]:
 BYTES = Scale((0, 1, 2, 3, 4, 16, 100, 256, 4096, 4097, 65536), (*_around_powers(15), 768, 12288, 1 << 20), LARGEST)
 COUNTS = Scale((0, 1, 2, 3, 4, 16, 17, 65), _around_powers(9), 1 << 12)
 ITEMS = Scale((1, 2, 3, 8, 64), (4, 5, 6, 7, 12, 16, 32, 128, 256), 1 << 20)
-POWERS = Scale([1 << bits for bits in range(8)], (), 0)
+POWERS = Scale([1 << bits for bits in range(8)], (), -1)
 PAGE_OFFSETS = Scale(
     (0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 1024, 2048), (3, 5, 6, 12, 48, 192, 512, 3072, 4095), PAGE - 1
 )
@@ -55,6 +74,8 @@ class Knob(NamedTuple):
     """The memory object whose size it is."""
     address: int = 0
     """If it is a host address's offset into its page: that address."""
+    packed: int = 0
+    """If it is a pitch: the one that leaves no gap, as 0 does too."""
 
 
 class Choice(NamedTuple):
@@ -90,6 +111,28 @@ def _width(index: int) -> Callable[[Case, int], Case]:
     return set_to
 
 
+def _keeping_slices(index: int, change: Callable[[Case, int], Case]) -> Callable[[Case, int], Case]:
+    """Each slice pitch goes on leaving as many rows free as it did."""
+
+    def set_to(case: Case, value: int) -> Case:
+        old, case = case[index], change(case, value)
+        for name in (one for one in parameters(type(old)) if one.endswith("slice_pitch") and getattr(old, one)):
+            (row, rows), (new_row, new_rows) = (_rows(one, name, case) for one in (old, case[index]))
+            case = changed(case, index, **{name: (getattr(old, name) // row - rows + new_rows) * new_row})
+        return case
+
+    return set_to
+
+
+def _row_bytes(call: Record, case: Case) -> int:
+    return (data_size(call, case) or 0) // max(prod(effects(call).region[1:]), 1)
+
+
+def _rows(call: Record, slice_pitch: str, case: Case) -> tuple[int, int]:
+    """The row pitch that goes with this slice pitch, and the number of rows."""
+    return getattr(call, slice_pitch.replace("slice", "row")) or _row_bytes(call, case) or 1, effects(call).region[1]
+
+
 def _pattern(index: int) -> Callable[[Case, int], Case]:
     """The offset and the length grow to the next multiple."""
 
@@ -118,11 +161,21 @@ def _of_field(case: Case, index: int, call: c.Call, name: str, kind: C) -> Itera
     along_x = BYTES if call.memory == "buffer" else COUNTS
     if name == "pattern_size":
         yield Knob(noun, index, value, POWERS, _pattern(index))
+    elif kind.kind == "SCALAR" and name.endswith("row_pitch"):
+        yield Knob(
+            noun, index, value, BYTES, _keeping_slices(index, _field(index, name)), packed=_row_bytes(call, case)
+        )
+    elif kind.kind == "SCALAR" and name.endswith("slice_pitch"):
+        row, rows = _rows(call, name, case)
+        in_rows = Scale([0, *(row * (rows + one) for one in COUNTS.first)], [row * one for one in COUNTS.more], LARGEST)
+        yield Knob(noun, index, value, in_rows, _field(index, name), packed=row * rows)
     elif kind.kind == "SCALAR" and kind.types == ("size_t",):
-        yield Knob(noun, index, value, in_bytes if unit > 1 else BYTES, _field(index, name))
+        scale = in_bytes if unit > 1 else BYTES
+        yield Knob(noun, index, value, scale._replace(least=int(name == "size")), _field(index, name))
     elif name == "region" and value:
-        yield Knob(REGION[0], index, value[0], along_x, _width(index))
-        yield from (Knob(REGION[axis], index, value[axis], COUNTS, _field(index, name, axis)) for axis in (1, 2))
+        yield Knob(REGION[0], index, value[0], along_x, _keeping_slices(index, _width(index)))
+        yield Knob(REGION[1], index, value[1], COUNTS, _keeping_slices(index, _field(index, name, 1)))
+        yield Knob(REGION[2], index, value[2], COUNTS, _field(index, name, 2))
     elif name.endswith("origin") and value:
         for axis, letter in enumerate("xyz"):
             yield Knob(f"{noun}'s {letter}", index, value[axis], COUNTS if axis else along_x, _field(index, name, axis))
@@ -140,13 +193,13 @@ def _of_launch(index: int, call: c.EnqueueNDRangeKernel) -> Iterator[Knob]:
 
     def setter(name: str, axis: int) -> Callable[[Case, int], Case]:
         def set_to(case: Case, value: int) -> Case:
-            new = {"size": list(sizes), "local": list(groups or ()), "offset": list(offsets)}
+            now = {field: getattr(case[index], field) for field in ("size", "local", "offset")}
+            new = {field: list(one or [0] * call.dimensions) for field, one in now.items()}
+            old = prod(map(operator.add, new["size"], new["offset"]))
             new[name][axis] = value
             if name == "local" and value:
-                new["size"][axis] = -(-sizes[axis] // value) * value
-            reach, old = (
-                prod(map(sum, zip(*one, strict=True))) for one in ((new["size"], new["offset"]), (sizes, offsets))
-            )
+                new["size"][axis] = -(-new["size"][axis] // value) * value
+            reach = prod(map(operator.add, new["size"], new["offset"]))
             case = changed(case, index, **{field: one if any(one) else None for field, one in new.items()})
             return room.scaled(case, -(-reach // old)) if reach > old else case
 
@@ -199,7 +252,7 @@ def _of_memory(index: int, made: c.Call, name: str) -> Iterator[Knob]:
         scale = BYTES._replace(first=sorted({size + 1, size + 4, 2 * size, -(-size // PAGE) * PAGE, size + 65536}))
         yield Knob(f"size of the {name}", index, size, scale, _field(index, "size"), made.number)
     elif isinstance(made, c.CreateSubBuffer) and made.region:
-        origins = Scale([0, 128, 256, 1024, PAGE, 65536], [384, 512, 2048, 3072, 2 * PAGE, 3 * PAGE], 0)
+        origins = Scale([0, 128, 256, 1024, PAGE, 65536], [384, 512, 2048, 3072, 2 * PAGE, 3 * PAGE], -1)
         yield Knob(f"origin of the {name}", index, made.region[0], origins, _field(index, "region", 0))
         yield Knob(f"size of the {name}", index, made.region[1], BYTES, _field(index, "region", 1), made.number)
     elif isinstance(made, room.IMAGES) and made.shape:
@@ -274,10 +327,12 @@ def _choices_of_command(case: Case, index: int, call: c.Call, where: str) -> Ite
     if getattr(call, "event", False):
         yield _either(name, "an event", "none", changed(case, index, event=False), f"{name} returns an event")
     if isinstance(call, c.EnqueueMapBuffer | c.EnqueueMapImage | c.EnqueueSVMMap):
+        alike = {1: (3,), 3: (1, 2)}.get(call.flags, (2, 3, 4))  # under which the host does the same
+        alike = tuple(one for one in alike if one != call.flags)
         spellings = {
             flags: " | ".join(f"CL_MAP_{one.name}" for one in MapFlag if one & flags) for flags in (1, 2, 3, 4)
         }
-        others = {f"`{text}`": changed(case, index, flags=one) for one, text in spellings.items() if one != call.flags}
+        others = {f"`{text}`": changed(case, index, flags=one) for one, text in spellings.items() if one in alike}
         ours = f"`{spellings.get(call.flags, call.flags)}`"
         yield Choice(f"the flags of {name}", ours, others, f"the memory is mapped with {ours}")
     if isinstance(call, c.EnqueueNDRangeKernel):
@@ -337,7 +392,23 @@ def _choices_of_build(case: Case, index: int, build: c.BuildProgram | c.CompileP
         yield _either("the build options", f"`{word}`", "without it", other, f"it is built with `{word}`")
 
 
+def _choices_of_types(case: Case) -> Iterator[Choice]:
+    """Buffers repeat their contents, so that each lane of a wider vector gets values that were there."""
+    for name, scalar, lanes in list(dict.fromkeys(TYPE.findall(b"\n".join(sources_of(case)).decode("latin-1"))))[
+        :MOST_TYPES
+    ]:
+        siblings = [scalar + one for one in ("", "2", "4", "8", "16") if one != lanes]
+        if scalar not in ("float", "double"):
+            siblings.append((scalar[1:] if scalar.startswith("u") else "u" + scalar) + lanes)
+        pattern = re.compile(rb"(?:\b|(?<=\bas_)|(?<=\bconvert_))%s(?![a-z0-9])" % name.encode())
+        others = {
+            f"`{one}`": room.scaled(with_sources(case, partial(pattern.sub, one.encode())), 16) for one in siblings
+        }
+        yield Choice(f"the type `{name}`", f"`{name}`", others, f"the type is `{name}`")
+
+
 def choices(case: Case, culprit: c.Call | None) -> Iterator[Choice]:
+    yield from _choices_of_types(case)
     for index, command in commands_of(case, culprit):
         yield from _choices_of_command(case, index, command, _of(command, culprit))
     for index, call in calls_of(case, c.Call):

@@ -150,10 +150,12 @@ class _Search:
 
 
 def find(ground: Ground, oracle: Oracle, crew: Crew) -> list[Attempt]:
-    """All that was tried. A family stands for its members by its best."""
+    """All that was tried, the best first. The many ways to split a transfer count as one."""
     search = _Search(ground, oracle, crew)
     search.run()
     best: dict[str, Attempt] = {}
     for one, result in sorted(search.results.items(), key=lambda item: item[1].value):
-        best.setdefault(one.family if "{n}" in one.family else one.text, Attempt(one.text, result))
+        is_split = one.family == transfers.SPLITS
+        text = "Split each transfer, in many ways." if is_split and result is Result.NO_EFFECT else one.text
+        best.setdefault(one.family if is_split else one.text, Attempt(text, result))
     return list(best.values())

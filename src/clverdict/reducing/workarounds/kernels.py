@@ -14,7 +14,7 @@ from clverdict.compiler.target import Target, parse_options
 from clverdict.reducing.case import Case, calls_of, replace, sources_of, with_sources
 from clverdict.reducing.numbers import join_options
 from clverdict.reducing.syntax import Tree, descendants
-from clverdict.reducing.workarounds import built_ins
+from clverdict.reducing.workarounds import built_ins, statements
 from clverdict.reducing.workarounds.workaround import Workaround, for_each
 
 BUILDS = (c.BuildProgram, c.CompileProgram)
@@ -140,7 +140,10 @@ REWRITES = {
 
 def of_source(case: Case, target: Target) -> Iterator[Workaround]:
     yield from _of_built_ins(case, target)
-    yield from (Workaround(text, partial(with_sources, rewrite=rewrite)) for text, rewrite in REWRITES.items())
+    yield from (
+        Workaround(text, partial(with_sources, rewrite=rewrite))
+        for text, rewrite in (REWRITES | statements.REWRITES).items()
+    )
 
 
 # Builds and launches.

@@ -15,6 +15,7 @@ from clverdict.reducing.workarounds.workaround import Numbers, Workaround, for_e
 MOST_PIECES = 1 << 12
 UNITS = (1 << 20, 1 << 16, 4096, 256, 64, 16, 4, 1)
 """Besides the numbers that the triggers name."""
+SPLITS = "splits"
 MAPPING = 0x3000
 """Stands for the address that a map returns."""
 LINEAR = (c.EnqueueReadBuffer, c.EnqueueWriteBuffer, c.EnqueueCopyBuffer, c.EnqueueFillBuffer)
@@ -80,7 +81,7 @@ def _at(size: int, *places: int) -> list[range]:
 
 
 def _ways_to_cut(n: int) -> Iterator[tuple[str, Cuts]]:
-    """`{n}` stands for the unit, and the text without it is the family."""
+    """`{n}` stands for the unit."""
 
     def overlapping(_: int, size: int) -> list[range]:
         return [range(size // n * n), range(size - n, size)] if size > n and size % n else []
@@ -103,7 +104,7 @@ def _splits(kind: type[c.Call], variations: Sequence[Variation]) -> Iterator[Wor
     for n in sorted({*UNITS, *learnt}, reverse=True):
         for text, cuts in _ways_to_cut(n):
             said = text.format(n=f"{n} bytes" if n > 1 else "1 byte")
-            yield Workaround(f"Split each `cl{kind.__name__}` {said}.", _instead(kind, _cut(cuts)), text)
+            yield Workaround(f"Split each `cl{kind.__name__}` {said}.", _instead(kind, _cut(cuts)), SPLITS)
 
 
 def _layer(call: c.Enqueue, case: Case, y: int, z: int, rows: int) -> c.Enqueue:
