@@ -128,7 +128,7 @@ def _weight(overload: Overload) -> float:
 def one_round(target: Target) -> list[list[Overload]]:
     """The overloads of each batch: every function once, then each with its next type, and so on.
 
-    The widths of a function in one type stay together. What needs a newer language comes last, and before that the
+    The widths of a function in one type stay together. What needs a newer language comes later, and last come the
     conversions between integers that name a rounding mode, which has no effect on them.
     """
     groups: dict[tuple[int, str, str], list[Overload]] = defaultdict(list)
@@ -136,7 +136,7 @@ def one_round(target: Target) -> list[list[Overload]]:
         is_idle = (
             overload.feature.endswith("an integer") and overload.result not in REALS and "_rt" in overload.statement
         )
-        groups[2 if overload.is_modern else is_idle, overload.feature, overload.kind].append(overload)
+        groups[1 if overload.is_modern else 2 * is_idle, overload.feature, overload.kind].append(overload)
     turns, dice = defaultdict[tuple[int, str], Iterator[int]](count), Dice(0)
     ranks = {key: (key[0], next(turns[key[:2]]), dice.random()) for key in groups}
     batches, weight = [list[Overload]()], 0.0
