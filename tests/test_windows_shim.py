@@ -17,7 +17,7 @@ from test_loans import STORIES
 from windows_rig import PYTHON, ROOT, built, dos, wine
 
 from clverdict.api import calls as c
-from clverdict.api.records import Ended, Includes, Opaque, PassedOn, Process
+from clverdict.api.records import Ended, Includes, Opaque, PassedOn, Process, Site
 from clverdict.drivers import captures
 from clverdict.native import build, generate, recorder_path
 
@@ -186,6 +186,16 @@ def test_the_first_story_as_it_happened(of_32_bits, record, cli):
     for defect, status in (("read-tail", 3), ("none", 0)):
         _, (stream,) = record(folder / "read_tail.exe", cwd=folder, env=env | {"DEFECT": defect})
         assert (type(stream[0]), stream[0].word_bits, cli("judge", record.trace).status) == (Process, 32, status)
+        assert next(one for one in stream if isinstance(one, Site)).native[0][0].endswith(b"read_tail.exe")
+
+
+@needs_32_bits
+def test_check_needs_no_loader(of_32_bits, tmp_path):
+    folder, env = of_32_bits
+    for name in ("read_tail.exe", "read_tail.cl"):
+        shutil.copy(folder / name, tmp_path)
+    done = check("read_tail.exe", cwd=tmp_path, env=env)
+    assert (done.returncode, done.stdout.splitlines()[0]) == (0, "delivered 76800"), done.stderr
 
 
 @needs_32_bits

@@ -9,6 +9,7 @@ mkdir -p "$wide"
 cp -a /usr/lib/x86_64-linux-gnu/wine/x86_64-* "$wide"
 cp /usr/lib/wine/wine64 /usr/lib/wine/wineserver64 usr/lib/wine/
 cp -rn /usr/share/wine usr/share/
+cp /usr/lib/x86_64-linux-gnu/wine/i386-windows/zlib1.dll "$narrow/i386-windows/" # which the package makes as it is installed
 ln -sf wineserver64 usr/lib/wine/wineserver
 # Wine's way to the drivers of Linux, under a name that is no loader's. narrow/bridge.c uses it.
 cp "$narrow/i386-windows/opencl.dll" "$narrow/i386-windows/linuxcl.dll"
@@ -18,3 +19,4 @@ export WINEPREFIX="$PWD/prefix" WINEDEBUG=-all WINEDLLOVERRIDES="mscoree=;mshtml
 usr/lib/wine/wine64 winecfg -v win10 </dev/null >/dev/null 2>&1
 usr/lib/wine/wineserver -k || true
 cp -l "$narrow"/i386-windows/*.dll "$narrow"/i386-windows/*.exe prefix/drive_c/windows/syswow64/
+rm prefix/drive_c/windows/sys*/opencl.dll # as on a machine that has never had a driver
