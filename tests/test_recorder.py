@@ -94,6 +94,14 @@ def test_it_records_what_clverdict_records(record, cli, compiled, pocl, tmp_path
     assert commands(theirs) == commands(ours)
 
 
+def test_a_file_that_a_macro_names_is_missing_and_nobody_is_blamed(record, cli, compiled, tmp_path):
+    (tmp_path / "a.h").write_text("#define A 1\n")
+    (tmp_path / "k.cl").write_text('#define NAME "a.h"\n#include NAME\nkernel void k(global int *a) { a[15] = A; }')
+    assert record(compiled(TESTS / "programs/from_file.c"), "k.cl", "-I.").stdout == "1\n"
+    judged = cli("judge", "t.cltrace")
+    assert (judged.status, judged.rules) == (4, {"not-judged"}), judged.out
+
+
 @pytest.mark.parametrize(
     ("words", "status", "ends"),
     [

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from conftest import CASES, TESTS
 from test_loans import STORIES
-from windows_rig import PYTHON, ROOT, built, dos, wine
+from windows_rig import COMPILERS_VARIABLES, PYTHON, ROOT, built, dos, wine
 
 from clverdict.api import calls as c
 from clverdict.api.records import Ended, Includes, Opaque, PassedOn, Process, Site
@@ -128,7 +128,7 @@ def test_the_hosts_use_of_lent_memory_is_seen(tmp_path):
 def narrow(source, made, *flags):
     compiler = [sys.executable, "-m", "ziglang", "cc", "-target", "x86-windows-gnu", "-w", "-O1", "-s"]
     folders = [f"-I{folder}" for folder in (made.parent, TESTS / "windows/posix", CASES)]
-    subprocess.run([*compiler, *folders, source, *flags, "-o", made], check=True)
+    subprocess.run([*compiler, *folders, source, *flags, "-o", made], check=True, env=COMPILERS_VARIABLES)
     return made
 
 
