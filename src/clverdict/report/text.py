@@ -161,8 +161,10 @@ class Terminal:
 
     def _has_room(self, finding: WordedFinding, count: int) -> bool:
         """For so many lines, which it then counts as used."""
-        if not self._is_brief or finding.blame != "program" or finding.rule == "leak":
+        if not self._is_brief or finding.blame != "program":
             return True
+        if finding.rule == "leak":  # it has one line either way
+            return not self._is_in_list
         is_minor = finding.severity != "error" or finding.effect == NO_EFFECT
         fits = len(self._in_full) < MOST_IN_FULL and sum(self._in_full) + count <= (ROOM // 2 if is_minor else ROOM)
         if finding.cause or (is_minor and self._has_shortened) or (self._in_full and not fits):
