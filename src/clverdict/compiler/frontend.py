@@ -223,7 +223,7 @@ def _sealed(source: Source, target: Target, action: list[str], purpose: Purpose 
         raise Unsupported(f"the source is larger than the limit of {SOURCE_LIMIT >> 20} MiB")
     if is_windows := paths.is_windows(source.directory):
         source = _rooted(source)
-    with tempfile.TemporaryDirectory(prefix="clverdict-") as name:
+    with tempfile.TemporaryDirectory(prefix="clverdict-", ignore_cleanup_errors=True) as name:
         scratch = Path(name)
         visible = {}
         for index, (path, content) in enumerate(source.files):
@@ -285,7 +285,7 @@ def beyond_the_standard(source: Source, target: Target) -> Diagnostic | None:
 
 def included_files(source: Source, target: Target) -> list[str]:
     """The files of this machine that the source includes. Only for a program that the user is running."""
-    with tempfile.TemporaryDirectory(prefix="clverdict-") as name:
+    with tempfile.TemporaryDirectory(prefix="clverdict-", ignore_cleanup_errors=True) as name:
         done = _clang(source, target, Path(name), _folders(source), ["-Eonly", "-H", "-w"], "compile")
     named = (paths.join(source.directory, paths.decode(one)) for one in re.findall(rb"(?m)^\.+ (.+)", done.stderr))
     return [path for path in named if not path.startswith(paths.join(name))]
