@@ -10,7 +10,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from clverdict.api import calls as c
-from clverdict.api.records import Deliberate
+from clverdict.api.records import Deliberate, Process
 from clverdict.compiler.builtins import integers, maths
 from clverdict.drivers import discovery
 from clverdict.jobs import probing
@@ -21,7 +21,7 @@ from clverdict.probing.builder import Builder
 from clverdict.probing.causes import Fault, Symptom, merged
 from clverdict.probing.examination import Examination, Terms
 from clverdict.probing.families import FAMILIES, builtins
-from clverdict.reducing.case import as_stream, calls_of
+from clverdict.reducing.case import DEVICE, as_stream, calls_of, with_ids
 from clverdict.reference.launch.watchdog import Limits
 from clverdict.reference.profile import Profile, own_device
 from clverdict.report.results import WordedFinding
@@ -155,7 +155,8 @@ def application(path, last):
     for name in ("fill", "mix_up", "mix_up"):
         b.launch(b.kernel(name, [mem]), [16], [4])
     b.finish()
-    file.write(path, [as_stream(b.case, PROFILE.device, 64)])
+    case = [with_ids(one, lambda old: PROFILE.id if old == DEVICE else old) for one in b.case]  # as a recording has it
+    file.write(path, [[Process(64), PROFILE.device, *case]])
     return path
 
 

@@ -36,6 +36,7 @@ from clverdict.report.words import worded
 from clverdict.system.machine import core_count
 from clverdict.trace import file
 
+VARIANTS = "variants"
 TIMEOUT = 10.0
 """Generated programs are tiny, so a hang shows sooner than in an application."""
 SECONDS_PER_ROUND = 8
@@ -60,7 +61,7 @@ class Plan:
         if self.trace:
             if self.families or self.cluster:
                 raise UserError("--from goes with neither --family nor --cluster")
-            return {"variants": variants.family_of(self.trace)}
+            return {VARIANTS: variants.family_of(self.trace)}
         if unknown := set(self.families) - set(FAMILIES):
             raise UserError(f"there is no family {min(unknown)!r}; there are {', '.join(FAMILIES)}")
         return {name: FAMILIES[name] for name in self.families or FAMILIES}
@@ -128,6 +129,11 @@ def _worded(fault: Fault, folder: Path | None) -> WordedFinding:
     return replace(fault.finding, message=message, details=details, feature=fault.feature, count=fault.tests)
 
 
+def _is_unvisited(campaign: Campaign, family: str) -> bool:
+    """An answer about an application needs each of its kernels."""
+    return campaign.covered(family) < 1 if family == VARIANTS else not campaign.tally(family).batches
+
+
 def _findings(campaign: Campaign, families: Iterable[str]) -> list[WordedFinding]:
     state = campaign.state
     found = [_worded(one, campaign.folder) for one in sorted(state.faults, key=lambda one: bool(one.known_as))]
@@ -136,8 +142,8 @@ def _findings(campaign: Campaign, families: Iterable[str]) -> list[WordedFinding
         gaps.append(Unconfirmed(tuple(sorted(unconfirmed))))
     if not any(tally.passed or tally.failed for tally in state.families.values()):
         gaps.append(NoTestRan())
-    elif unvisited := [name for name in families if not campaign.tally(name).batches]:
-        gaps.append(NoTestRan(tuple(unvisited)))
+    elif untested := sorted(state.untested) + [name for name in families if _is_unvisited(campaign, name)]:
+        gaps.append(NoTestRan(tuple(untested)))
     return found + [worded(Finding(gap, driver=campaign.station.label)) for gap in gaps]
 
 

@@ -53,6 +53,7 @@ class State(Struct):
     faults: list[Fault] = field(default_factory=list)
     unconfirmed: dict[str, list[str]] = field(default_factory=dict)
     """The features, by the first batch of their task, so that running that again settles them."""
+    untested: set[str] = field(default_factory=set)
     invalid: list[str] = field(default_factory=list)
 
 
@@ -167,6 +168,7 @@ class Campaign:
         tally.failed += outcome.failed
         tally.skipped += outcome.skipped
         state.invalid += [f"{family} batch {span.start}: {text}" for text in outcome.invalid]
+        state.untested |= outcome.untested
         state.unconfirmed.pop(key := f"{family} {span.start}", None)
         state.unconfirmed |= {key: outcome.unconfirmed} if outcome.unconfirmed else {}
         for fault in outcome.faults:

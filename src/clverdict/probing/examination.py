@@ -53,6 +53,8 @@ class Outcome(Struct):
     """One with no case only adds to an earlier one."""
     unconfirmed: list[str] = field(default_factory=list)
     """The features that failed once and not again, or when no time was left."""
+    untested: set[str] = field(default_factory=set)
+    """The kernels of an application that could not be judged even as they are."""
     invalid: list[str] = field(default_factory=list)
     is_whole: bool = True
 
@@ -271,7 +273,10 @@ class Examination:
         found = self._screen(kept)
         outcome.seconds += monotonic() - began
         outcome.passed, outcome.skipped = outcome.passed + len(found.passed), outcome.skipped + len(found.skipped)
-        outcome.invalid += [] if self._batch.is_foreign else found.invalid
+        if self._batch.is_foreign:
+            outcome.untested.update(f"kernel {part.feature}" for part in found.skipped if not part.ingredients)
+        else:
+            outcome.invalid += found.invalid
         self._blame_all(found, kept)
         if found.sharers:
             self._search(found)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from clverdict.api import calls as c
-from clverdict.api.parameters import FIRST_DEVICE_ID, Data
+from clverdict.api.parameters import Data
 from clverdict.drivers import captures
 from clverdict.errors import UserError
 from clverdict.judging.audit import Audit
@@ -24,7 +24,17 @@ from clverdict.judging.trial import PATIENCE
 from clverdict.probing.builder import Batch, Builder, Dice, Part, group_limit
 from clverdict.probing.families import Family
 from clverdict.reducing import commands
-from clverdict.reducing.case import Case, as_stream, calls_of, changed, from_stream, replace, with_ids, without
+from clverdict.reducing.case import (
+    Case,
+    as_stream,
+    calls_of,
+    changed,
+    from_stream,
+    renumbered,
+    replace,
+    with_ids,
+    without,
+)
 from clverdict.reducing.source import resolved
 from clverdict.reducing.syntax import Edit, Tree, descendants, parse, swap
 from clverdict.reference.launch.watchdog import Limits
@@ -140,7 +150,7 @@ def _regrouped(d: Dice, case: Case, profile: Profile) -> Case:
 def _add(case: Case, b: Builder) -> None:
     numbers: dict[int, int] = {}
     for record in case:
-        renamed = with_ids(record, lambda old: FIRST_DEVICE_ID if old >= FIRST_DEVICE_ID else numbers.get(old, old))
+        renamed = with_ids(record, lambda old: numbers.get(old, old))
         if isinstance(record, c.Call) and isinstance(renamed, c.Call):
             numbers[record.number or -2] = b.add(renamed)
         else:
@@ -165,7 +175,7 @@ def _first_launches(trace: Path) -> list[tuple[str, Case, int]]:
     """For each kernel of each program: its name, its process's calls, and the position of its first launch."""
     found: dict[object, tuple[str, Case, int]] = {}
     for stream in captures.read(trace):
-        calls = (modern(one) if isinstance(one, c.EnqueueTask) else one for one in from_stream(stream))
+        calls = (modern(one) if isinstance(one, c.EnqueueTask) else one for one in renumbered(from_stream(stream)))
         case = without(list(calls), lambda _, one: isinstance(one, c.Release))
         kernels = {call.number: call for _, call in calls_of(case, c.CreateKernel)}
         for at, launch in calls_of(case, c.EnqueueNDRangeKernel):

@@ -195,7 +195,9 @@ def _bad_generated_program(facts: g.BadGeneratedProgram, _: Finding) -> Words:
 
 @words.register
 def _no_test_ran(facts: g.NoTestRan, _: Finding) -> Words:
-    return Words(f"no time was left for {', '.join(facts.families)}" if facts.families else "no test could run")
+    if not facts.families:
+        return Words("no test could run")
+    return Words(f"for want of time, or since they could not be judged, tests are missing: {', '.join(facts.families)}")
 
 
 @words.register
