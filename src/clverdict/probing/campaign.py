@@ -181,7 +181,6 @@ class Campaign:
         wait([station.executor.submit(tasks.wake)])
         began, before = monotonic(), state.seconds
         while True:
-            state.seconds = before + monotonic() - began
             left = seconds - state.seconds
             if len(running) < station.slots and left > 0:
                 self._start(left)
@@ -192,6 +191,7 @@ class Campaign:
             for done in wait(running, 0.5, FIRST_COMPLETED).done:
                 self._record(*running.pop(done), done.result())
                 self._save()
+            state.seconds = before + monotonic() - began
             tests = sum(tally.passed + tally.failed for tally in state.families.values())
             progress(
                 f"{station.label}: {state.seconds:.0f} of {seconds:.0f} s, {tests:,} tests, {len(state.faults)} faults"
