@@ -201,9 +201,11 @@ class FullEmitter(Shadows):
         return replace(value, undefined=self.bits_of(value) | bits, origin=self.origin_of([value, padding]))
 
     def taken_as_written(self, value: Shadowed) -> None:
-        """No compiler knows that a buffer is unwritten."""
-        if value.undefined and value.origin:
-            with self.b.when(value.undefined.any & (value.origin & layout.STORAGE_ORIGIN).test("eq", 0), rarely=True):
+        """No compiler knows that a buffer is unwritten, and a quotient by zero is only unspecified."""
+        if value.undefined and (origin := value.origin):
+            is_quotient = (origin & 0xFFFFFFFF).test("eq", origin >> 32)  # only a division is its own first use
+            is_variable = (origin & layout.STORAGE_ORIGIN).test("eq", 0) & ~is_quotient
+            with self.b.when(value.undefined.any & is_variable, rarely=True):
                 self.state("passed_unwritten").store(self.b.i64(1))
 
     def passed(self, value: Shadowed) -> None:
