@@ -79,7 +79,7 @@ def driver_of(env):
     ("case", "defect", "words"),
     [
         ("read_tail", "read-tail", ["page-aligned", "bit 31 of the host address is set", "no multiple of 4096"]),
-        ("rect_copy", "rect-pitch", ["origin's", "no multiple of 16", "row by row"]),
+        ("rect_copy", "rect-pitch", ["source origin is not zero", "no multiple of 16", "row by row"]),
         ("vstore_self", "lost-vstore", ["Vector Data Load and Store", "lanes one by one", "global size 1"]),
     ],
 )
@@ -219,6 +219,16 @@ def test_a_reproducer_watches_its_test(compiled, pocl, tmp_path, body, expectati
     for command in reproducers(compiled, tmp_path):
         done = subprocess.run(command, env=os.environ | pocl, capture_output=True, text=True)
         assert (done.returncode, said in done.stdout) == (int(said != "right"), True), done.stdout
+
+
+@pytest.mark.parametrize("target", ["x86_64-windows-gnu", "x86-windows-gnu"])
+def test_a_reproducer_is_plain_c_for_windows(tmp_path, target):
+    case = launch("kernel void k(global int *a) {}")
+    program = Program(case, Expectation("wrong-printf", printed=b"1"), {}, 8, True)  # it has every helper
+    (path := tmp_path / "repro.c").write_text(c_source.write(program, "Title"))
+    (tmp_path / "CL").symlink_to("/usr/include/CL")
+    compiler = [sys.executable, "-m", "ziglang", "cc", "-target", target, *STRICT[1:-1], "-isystem", tmp_path]
+    subprocess.run([*compiler, "-c", path, "-o", tmp_path / "repro.o"], check=True)
 
 
 def test_an_object_that_nothing_uses_draws_no_warning(tmp_path):

@@ -157,6 +157,19 @@ def options(case: Case) -> Iterator[Case]:
             yield changed(case, index, options=join_options([word for at, word in enumerate(words) if at not in chunk]))
 
 
+def telling_contents(case: Case) -> Iterator[Case]:
+    """With data in which neighbours differ, a transfer's fault still shows when its numbers shrink."""
+    written = {effects(call).writes for _, call in calls_of(case, c.Enqueue)}
+    result = list(case)
+    for index, call in calls_of(case, c.Call):
+        for name, data in data_fields(call):
+            if data.content:
+                content = bytes(len(data.content)) if call.number in written else pattern(len(data.content))
+                result[index] = replace(call, **{name: Data(content, data.address)})
+    if not any(call.role == "LAUNCH" for _, call in calls_of(case, c.Call)):
+        yield result
+
+
 def contents(case: Case) -> Iterator[Case]:
     for index, record in enumerate(case):
         for name, data in data_fields(record):

@@ -39,6 +39,7 @@ STAGES = (
     (
         commands.plainer_commands,
         numbers.neutral_addresses,
+        numbers.telling_contents,
         source.tables,
         source.identities,
         modules.actions,

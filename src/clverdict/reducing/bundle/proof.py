@@ -17,6 +17,7 @@ from typing import NamedTuple
 from clverdict import system
 from clverdict.api.constants import DeviceInfo
 from clverdict.drivers.worker import variables_for
+from clverdict.native.build import allow_large_addresses
 from clverdict.reducing.bundle import header
 from clverdict.reducing.crew import DRIVER_CACHES
 from clverdict.reducing.oracle import Oracle
@@ -76,8 +77,9 @@ class Prover:
         (self.scratch / "CL").mkdir(exist_ok=True)
         (self.scratch / "CL/cl.h").write_text(header.write(constants), encoding="utf-8")
         program, is_narrow = self.scratch / "repro.exe", self.oracle.word_bits == 32
+        is_windows = system.NAME == "windows"
         flags = ["-target", f"{'x86' if is_narrow else 'x86_64'}-{system.NAME}-gnu", "-std=c99", "-O1", "-s", "-w"]
-        flags += ["-Wl,--large-address-aware"] * is_narrow if system.NAME == "windows" else ["-ldl"]
+        flags += [] if is_windows else ["-ldl"]
         command = [
             sys.executable,
             "-m",
@@ -91,6 +93,8 @@ class Prover:
         ]
         if self._run(command, {})[0]:
             raise _Unproved("it does not compile")
+        if is_windows and is_narrow:
+            allow_large_addresses(program)
         return program
 
     def _on_driver(self, command: list[str]) -> str:

@@ -94,6 +94,8 @@ class _Study:
         subject = f"the {knob.noun}{', within its page' * bool(knob.address)}"
         plain = Variation(subject, _listed(self.values("fails")), _listed(passes))
         gap = f"leaves a gap between {'slices' if 'slice' in knob.noun else 'rows'}" * bool(self._packed)
+        if condition and "origin's" in knob.noun and condition.text == "is not 0":
+            condition = None  # the origin as a whole is a choice, and another axis may do as well
         if not condition:
             return plain._replace(condition=gap and f"{subject} {gap}")
         numbers = tuple(filter(None, (condition.least, condition.most, condition.pattern.period)))

@@ -324,6 +324,9 @@ def _choices_of_command(case: Case, index: int, call: c.Call, where: str) -> Ite
         waited = [*case[:index], c.WaitForEvents(list(effects(call).waits), number=1 << 20, status=0)]
         other = [*waited, *changed(case, index, waits=[])[index:]]
         yield _either(name, "a wait list", "a wait on the host", other, f"{name} has a wait list")
+    for field in (one for one in parameters(type(call)) if one.endswith("origin") and any(getattr(call, one) or ())):
+        noun, other = f"the {field.replace('_', ' ')}{where}", changed(case, index, **{field: [0, 0, 0]})
+        yield _either(noun, str(getattr(call, field)), "zero", other, f"{noun} is not zero")
     if getattr(call, "event", False):
         yield _either(name, "an event", "none", changed(case, index, event=False), f"{name} returns an event")
     if isinstance(call, c.EnqueueMapBuffer | c.EnqueueMapImage | c.EnqueueSVMMap):
