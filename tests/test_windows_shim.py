@@ -199,6 +199,17 @@ def test_check_needs_no_loader(of_32_bits, tmp_path):
 
 
 @needs_32_bits
+def test_a_reproducer_of_32_bits(of_32_bits, cli, compiled, defective, tmp_path):
+    folder, env = of_32_bits
+    linux, story = defective("read-tail"), CASES / "threads/read_tail.c"
+    cli("record", "-o", tmp_path / "t.cltrace", "--", compiled(story), cwd=story.parent, env=linux)
+    assert cli("reduce", "t.cltrace", "-o", "bundle", env=linux).status == 3
+    build.allow_large_addresses(narrow(tmp_path / "bundle/repro.c", folder / "repro.exe", folder / "imports.lib"))
+    runs = (wine(folder / "repro.exe", cwd=folder, env=env | {"DEFECT": one}) for one in ("read-tail", "none"))
+    assert [done.returncode for done in runs] == [1, 0]
+
+
+@needs_32_bits
 def test_children_of_the_other_width_are_followed(of_32_bits, reacher, tmp_path):
     folder, env = of_32_bits
     wide, slim = dos(reacher), dos(folder / "reach.exe")
