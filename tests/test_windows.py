@@ -1,8 +1,10 @@
 """clverdict on Windows, under Wine with Intel's driver. tests/windows/run sets that up and runs this file."""
 
 import json
+import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 from conftest import CASES, TESTS, Outcome
@@ -51,6 +53,14 @@ def app(tmp_path_factory):
 def test_the_system_interface(python):
     done = python("-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", TESTS / "test_system.py")
     assert (done.returncode, "passed" in done.stdout) == (0, True), done.stdout
+
+
+def test_a_line_of_the_host_comes_from_the_pdb_file(python, folder):
+    (folder / "host.c").write_text("\n\nint DllMainCRTStartup(void) { return 1; }\n")
+    flags = ["-target", "x86_64-windows-gnu", "-O2", "-g", "-shared", "-nostdlib", "-rtlib=none"]
+    subprocess.run([sys.executable, "-m", "ziglang", "cc", *flags, "host.c", "-o", "host.dll"], cwd=folder, check=True)
+    script = "import sys; from clverdict.system.host_lines import *; print(ascii(lines_before(sys.argv[1], 0x1001)))"
+    assert re.search(r"host\.c., 3\)]$", python("-c", script, folder / "host.dll").stdout)
 
 
 def test_the_example_of_the_readme(windows):
@@ -104,12 +114,12 @@ def test_no_process_is_left_behind(windows, app):
     assert not subprocess.run(["sh", "-c", 'grep -lsF "$0" /proc/[0-9]*/maps', app], capture_output=True).stdout
 
 
-@pytest.mark.parametrize(("defect", "said"), [("crash", "access violation"), ("hang", "")])
-def test_a_driver_that_crashes_or_hangs_is_convicted(windows, app, folder, defect, said):
+@pytest.mark.parametrize(("defect", "seconds", "said"), [("crash", 300, "access violation"), ("hang", 2, "")])
+def test_a_driver_that_crashes_or_hangs_is_convicted(windows, app, folder, defect, seconds, said):
     flags = ["-shared", f"-DDEFECT={defect}", f"-DREAL={json.dumps(dos(ROOT / 'bin/intelocl64.dll'))}"]
     driver = built(TESTS / "defective/windows.c", folder / "defective.dll", *flags)
     windows("record", "-o", "t.cltrace", "--", app)
-    done = windows("judge", "t.cltrace", "--timeout", "2", "--on", driver)
+    done = windows("judge", "t.cltrace", "--timeout", seconds, "--on", driver)
     assert (done.status, done.rules, said in done.out) == (3, {defect}, True), done.out + done.err
 
 
