@@ -21,7 +21,8 @@ RULES = {
         "Count with an integer, and add it to the pointer only where the result is in range.",
         "A pointer may be one past the end. One that goes further is reported only when it is compared, "
         "subtracted, or brought back. Arguments that share a buffer are one object. "
-        "A cast of a generic pointer to an address space that it is not in counts too.",
+        "A cast of a generic pointer to an address space that it is not in counts too, and so does a test for "
+        "equality whose answer rests on where two objects or two string literals lie.",
         only_warns=True,
         excuses=True,
     ),
