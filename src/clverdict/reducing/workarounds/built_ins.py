@@ -233,8 +233,8 @@ class Macro(NamedTuple):
     may_change_results: bool = False
 
 
-def _evaluated_once(**values: str) -> str:
-    return "".join(f"__typeof__({value}) {name} = ({value}); " for name, value in values.items())
+def _at(pointer: str) -> str:
+    return f"__typeof__({pointer}) at_ = {pointer}; "
 
 
 def macros(name: str) -> Iterator[Macro]:
@@ -246,12 +246,12 @@ def macros(name: str) -> Iterator[Macro]:
     elif name in SYNONYMS:
         yield Macro(f"Write `{name}(a)` as `{SYNONYMS[name]}`.", f"(a) ({SYNONYMS[name]})", True)
     elif found := re.fullmatch(r"v(load|store)(\d+)", name):
-        start, lanes = _evaluated_once(at_=f"(p) + {found[2]} * (size_t)(i)"), range(int(found[2]))
+        start, lanes = _at(f"(p) + {found[2]} * (size_t)(i)"), range(int(found[2]))
         if found[1] == "store":
             stores = "".join(f"at_[{lane}] = all_.s{lane:x}; " for lane in lanes)
             yield Macro(
                 f"Store the lanes one by one, in place of `{name}`.",
-                f"(v, i, p) ({{ {start}{_evaluated_once(all_='v')}{stores}}})",
+                f"(v, i, p) ({{ {start}__typeof__(vload{found[2]}(0, at_)) all_ = (v); {stores}}})",
             )
         else:
             loads = ", ".join(f"at_[{lane}]" for lane in lanes)
@@ -261,10 +261,7 @@ def macros(name: str) -> Iterator[Macro]:
             )
     elif (found := re.fullmatch(r"(atom(?:ic)?)_(\w+)", name)) and found[2] in UPDATES:
         takes_value, swap = "value" in UPDATES[found[2]], f"{found[1]}_cmpxchg"
-        start = (
-            _evaluated_once(at_="p")
-            + f"__typeof__({swap}(at_, 0, 0)) old_, seen_ = 0{', value_ = (v)' * takes_value}; "
-        )
+        start = _at("(p)") + f"__typeof__({swap}(at_, 0, 0)) old_, seen_ = 0{', value_ = (v)' * takes_value}; "
         new = re.sub(r"old|value", r"\g<0>_", UPDATES[found[2]])
         loop = f"do old_ = seen_; while ((seen_ = {swap}(at_, old_, {new})) != old_); old_; "
         yield Macro(f"Write `{name}` as a loop around `{swap}`.", f"(p{', v' * takes_value}) ({{ {start}{loop}}})")
