@@ -305,7 +305,7 @@ def read_ir(text):
     module = ClangReader(text)
     for name in module.variable_lines:
         module.variable(name).initial()
-    return Flattener(CallGraph([module], 0, "k"), set(), lambda _: False).kernel(())
+    return Flattener(CallGraph([module], 0, "k"), set(), lambda _: False, logs=False).kernel(())
 
 
 @pytest.mark.parametrize(

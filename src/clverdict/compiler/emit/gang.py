@@ -254,18 +254,17 @@ class Gang(FastEmitter):
         raise Narrow("it calls the runtime")
         yield
 
-    def _in_gang_frame(self, variable: Variable) -> Iterator[tuple[Register, t.Type, int, Register]]:
+    def _in_gang_frame(self, variable: Variable) -> Iterator[tuple[Register, t.Type, int]]:
         for name, (slot, kind) in self.slots(variable).items():
-            offset = self._frame_offset((variable, name), kind.size)
-            yield slot, kind, offset, self.given("frame").at(offset * WIDTH)
+            yield slot, kind, self._frame_offset((variable, name), kind.size) * WIDTH
 
     def _save(self, variable: Variable) -> None:
-        for slot, kind, offset, place in self._in_gang_frame(variable):
-            self.ask(f"keep.{offset}", place, slot.load(kind), kind=t.VOID)
+        for slot, kind, offset in self._in_gang_frame(variable):
+            self.ask(f"keep.{offset}", self.given("frame"), slot.load(kind), kind=t.VOID)
 
     def _restore(self, variable: Variable) -> None:
-        for slot, kind, offset, place in self._in_gang_frame(variable):
-            slot.store(self.ask(f"kept.{offset}", place, kind=kind))
+        for slot, kind, offset in self._in_gang_frame(variable):
+            slot.store(self.ask(f"kept.{offset}", self.given("frame"), kind=kind))
 
     def _require_defined(self, place: Place, size: int) -> None:
         with self.b.when(place.maybe_undefined, rarely=True):

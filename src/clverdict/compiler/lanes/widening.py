@@ -13,7 +13,7 @@ work-item's code may call these, which are given their meaning here:
 | `lanes.low(x)`, `lanes.high(x)` | As `least` and `most`, for a value that has a step or is apart. |
 | `lanes.line(x, step)` | `x` if it has a step; otherwise what it would be with this one. |
 | `lanes.follows(x, line)`, `lanes.step(line)`, `lanes.first(line)` | If they are equal; its step; its first lane. |
-| `lanes.keep.N(place, x)`, `lanes.kept.N(place)` | Save a value across a barrier, with what is known of its lanes. |
+| `lanes.keep.N(frame, x)`, `lanes.kept.N(frame)` | Save a value at byte N, with what is known of its lanes. |
 """
 
 import re
@@ -146,13 +146,17 @@ class _Widener:
         self._leave_if(others.test("sge", 0) & others.test("ne", own), self._doubt)
         self._result.store(own)
 
+    def _in_frame(self, one: Instruction) -> Register:
+        """The offset is added only here, since the optimiser might carry the sum through a join of lanes."""
+        return self._values.scalar(one.operands[0]).at(int(one.detail.rpartition(".")[2]))
+
     def _call(self, one: Instruction, mask: Register) -> None:
         name, values = one.detail, self._values
         if name.startswith(KEEP):
-            values.scalar(one.operands[0]).store(self._as_held(one.operands[1], name))
+            self._in_frame(one).store(self._as_held(one.operands[1], name))
         elif name.startswith(KEPT):
             slot = name.replace(KEPT, KEEP)
-            found = values.scalar(one.operands[0]).load(self._held(one.result, slot))
+            found = self._in_frame(one).load(self._held(one.result, slot))
             values.define(one.result, found, self._shapes.step(slot) is None)
         elif name == "lanes.arrive":
             self._arrive(one.operands[0], mask)
