@@ -108,6 +108,7 @@ PRINTED = {
     "get_local_id(0) + 10 * get_group_id(0) + 100 * get_global_size(0)": "813",
     "0.1f": "0.1",
     "(float)16777217": "16777216",
+    "(half)100000": "inf",
     "as_int(-0.0f)": "-2147483648",
     "i": "No symbol `i` in the current context.",
     "g = 1": "The run is a recorded one, so nothing in it can be changed.",

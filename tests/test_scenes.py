@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from debug_rig import Process
 
+from clverdict.api import calls as c
 from clverdict.judging.audit import Audit
 from clverdict.reference.inside import inquiry
 from clverdict.reference.launch.watchdog import Limits
@@ -56,6 +57,18 @@ def test_a_finding_has_what_its_work_item_has_read(body, item, values):
         (item,),
         [set(end.split(", ")) for end in values],
     )
+
+
+@pytest.mark.parametrize("packet", ["half", "int", "float16"])
+def test_a_pipe_is_not_taken_for_one_of_its_packets(packet):
+    p = Process(
+        f"""#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+        void count(write_only pipe {packet} q, global int *to, int i) {{ to[i] = get_pipe_max_packets(q); }}
+        kernel void k(write_only pipe {packet} p, global int *out) {{ count(p, out, get_global_id(0)); }}"""
+    )
+    p.run("k", [p.add(c.CreatePipe(p.context, 0, 64, 4, None)), p.holding([0])], 2)
+    [finding] = findings_of(p)
+    assert (finding.scene.arguments, shown(finding)) == ((), ["to = &out[0], i = 1"])
 
 
 EFFECTS = {

@@ -10,6 +10,7 @@ from clverdict.compiler.ir.module import Module, unquote
 from clverdict.compiler.ir.variables import CType, Declared, Member, Position
 
 _DECLARATION = re.compile(r'#dbg_declare\(ptr (%"[^"]*"|%[^,]*), (!\d+), .*, (!\d+)\)')
+_PIPE = re.compile(r'(%\S+) = alloca target\("spirv.Pipe"')
 _PLACE = re.compile(r"!dbg (!\d+)")
 _ENCODINGS: dict[str, v.Kind] = {"boolean": "bool", "float": "float", "signed": "signed", "signed_char": "signed"}
 DEEPEST = 150
@@ -110,9 +111,12 @@ class Dwarf:
 
     def _declared(self, symbol: str) -> list[Declared]:
         function, found = self._module.functions[symbol], []
-        ends = self._ends(function.body)
+        ends, pipes = self._ends(function.body), _PIPE.findall(function.body)
         for holder, node, place in _DECLARATION.findall(function.body):
-            one = Declared(self._name(node), self._type(self._field(node, "type")), holder)
+            kind = self._type(self._field(node, "type"))
+            if holder in pipes:  # clang gives it the type of a packet
+                kind = CType("opaque", f"pipe {kind.name}", self._module.pointer_size)
+            one = Declared(self._name(node), kind, holder)
             if self._field(node, "arg"):
                 found.append(one._replace(is_parameter=True))
             else:

@@ -26,7 +26,7 @@ class Datum(NamedTuple):
         if kind.kind != "float":
             return cls(kind, (int(number) % (1 << 8 * kind.size)).to_bytes(kind.size, "little"), bytes(kind.size))
         try:
-            return cls(kind, struct.pack(_REALS[kind.size], number), bytes(kind.size))
+            return cls(kind, struct.pack(_REALS[kind.size], float(number)), bytes(kind.size))
         except OverflowError:
             return cls.of(kind, number * float("inf"))
 

@@ -126,7 +126,7 @@ class View:
         declared = {one.name: one.type for kernel in own for one, _ in self._held(kernel) if one.is_parameter}
         found = []
         for argument in self.request.signature.arguments:
-            named = v.built_in(argument.base_type.rstrip("*"))
+            named = None if argument.kind == "pipe" else v.built_in(argument.base_type.rstrip("*"))
             is_pointer = argument.kind in ("buffer", "local")
             plain = v.pointer(named, self.word, argument.space) if is_pointer else named
             kind = declared.get(argument.name)
