@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
 import tomlkit
 
 from clverdict import outputs
@@ -66,19 +67,18 @@ def enter(
         if not numbers(who.version) or ((index := next(about, None)) is None and not is_bad and title):
             continue
         if index is None:
-            entries.append(Entry(feature=feature, platform=who.platform, devices=[_pattern(who)], os="linux"))
             fields = {
                 "feature": feature,
                 "title": title,
                 "platform": who.platform,
-                "devices": entries[-1].devices,
+                "devices": [_pattern(who)],
                 "os": who.os,
-            }
-            fields |= {
                 "workaround": workaround,
                 "reproducer": os.path.relpath(reproducer, path.parent) if reproducer else "",
             }
-            table = tomlkit.item({name: value for name, value in fields.items() if value})
+            fields = {name: value for name, value in fields.items() if value}
+            entries.append(msgspec.convert(fields, Entry))
+            table = tomlkit.item(fields)
             table.trivia.indent = "\n"
             tables.append(table)
             index = len(entries) - 1
