@@ -12,6 +12,7 @@ from conftest import CASES, TESTS
 from clverdict.errors import UserError
 from clverdict.faultlist import edit, header
 from clverdict.faultlist.model import SHIPPED, Answer, Entry, Identity, read
+from clverdict.judging import known
 
 HD_4400 = Identity("Intel(R) OpenCL", "Intel(R) Corporation", "Intel(R) HD Graphics 4400", "", "windows", 32)
 POCL = Identity("Portable Computing Language", "AMD", "cpu", "", "linux", 64, True)
@@ -69,6 +70,19 @@ def test_a_run_on_one_processor_says_nothing_of_another(tmp_path):
     names = ("cpu-znver4-AMD EPYC", "cpu-haswell-Intel(R) Core(TM) i7-4770")
     states = [Answer(old._replace(device=name), read(tmp_path / "list.toml")).state("a/b") for name in names]
     assert states == ["known bad", "unknown"]
+
+
+def test_runs_on_windows_share_one_entry(tmp_path):
+    runs = [
+        (HD_4400._replace(version=version), version.endswith("70")) for version in ("10.18.14.4170", "10.18.14.4294")
+    ]
+    edit.enter(tmp_path / "list.toml", "a/b", "Title", runs)
+    [entry] = read(tmp_path / "list.toml")
+    assert (entry.os, entry.bad, entry.good) == ("windows", ["10.18.14.4170"], ["10.18.14.4294"])
+
+
+def test_an_entry_without_a_title_goes_by_its_feature():
+    assert known.facts_of(Entry(feature="a/b", platform="*")).title == "a/b"
 
 
 @pytest.mark.parametrize(("device", "state"), [("AMD EPYC 9654", "known bad"), ("Intel(R) Xeon(R) 8480", "unknown")])

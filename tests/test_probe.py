@@ -4,23 +4,30 @@ import json
 import os
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from distributed import Client, LocalCluster
 
 from clverdict.api import calls as c
-from clverdict.api.records import Deliberate, Process
+from clverdict.api.parameters import Data
+from clverdict.api.records import Deliberate, Delivery, Ended, Process
 from clverdict.compiler.builtins import integers, maths
 from clverdict.drivers import discovery
+from clverdict.errors import UserError
+from clverdict.faultlist.model import Entry, Rewrite, Signs
 from clverdict.jobs import probing
 from clverdict.judging.hearing import hear
 from clverdict.judging.reruns import reference_results
-from clverdict.probing import tasks, variants
-from clverdict.probing.builder import Builder
+from clverdict.probing import screening, tasks, variants
+from clverdict.probing.builder import Builder, Dice
+from clverdict.probing.campaign import Campaign, Course, Station
 from clverdict.probing.causes import Fault, Symptom, merged
 from clverdict.probing.examination import Examination, Terms
 from clverdict.probing.families import FAMILIES, builtins
+from clverdict.probing.overloads import catalogue
 from clverdict.reducing.case import DEVICE, as_stream, calls_of, with_ids
 from clverdict.reference.launch.watchdog import Limits
 from clverdict.reference.profile import Profile, own_device
@@ -83,6 +90,8 @@ def test_one_round_has_every_function_in_every_type_and_width():
     kinds = [sign + kind for sign in ("", "u") for kind in ("char", "short", "int", "long")]
     wholes = {(name, kind) for name in integers.PURE.keys() - {"mul24", "mad24", "upsample"} for kind in kinds}
     assert {(*pair, width) for pair in reals | wholes for width in (1, 2, 3, 4, 8, 16)} <= tried
+    sources = " ".join(one.statement for one in catalogue(PROFILE.target))
+    assert "vloada_half3(" in sources and "vstorea_half3_rtn(" in sources
 
 
 def test_a_lost_barrier_is_one_finding_however_many_tests_need_one(defective):
@@ -148,12 +157,13 @@ kernel void mix_up(global uint *data) {
 }"""
 
 
-def application(path, last):
+def application(path, last, clones=False):
     b = Builder(PROFILE)
     b.build(APPLICATION, f"-D LAST={last}")
     mem = b.buffer(bytes(64))
     for name in ("fill", "mix_up", "mix_up"):
-        b.launch(b.kernel(name, [mem]), [16], [4])
+        kernel = b.kernel(name, [mem])
+        b.launch(b.add(c.CloneKernel(kernel)) if clones else kernel, [16], [4])
     b.finish()
     case = [with_ids(one, lambda old: PROFILE.id if old == DEVICE else old) for one in b.case]  # as a recording has it
     file.write(path, [[Process(64), PROFILE.device, *case]])
@@ -170,6 +180,54 @@ def test_variants_differ_in_text_and_not_in_results(tmp_path, last, regroups):
     assert (family.length, [case != cases[0] for case in cases[1:]]) == (2, [regroups] * (len(cases) - 1))
     assert results[0] and all(one == results[0] for one in results)
     assert len(list(calls_of(cases[0], c.EnqueueNDRangeKernel))) == 1
+
+
+def test_kernels_that_run_only_as_clones_get_variants(tmp_path):
+    family = variants.family_of(application(tmp_path / "app.cltrace", "1", clones=True))
+    batch = family.generate(0, PROFILE, range(1, 2))[0]
+    case = as_stream(batch.assemble(PROFILE, batch.parts).case, PROFILE.device, 64)
+    assert (family.length, batch.parts[0].feature, hear(case, Limits(30)).errors) == (2, "mix_up", [])
+    assert reference_results(case, Limits(30))
+
+
+def test_a_campaign_on_one_trace_does_not_answer_for_another(tmp_path):
+    def campaign():
+        families = {"variants": variants.family_of(tmp_path / "app.cltrace")}
+        return Campaign(Station(None, "reference", threads, 1), Course(0, families, 30, tmp_path))
+
+    with ThreadPoolExecutor(1) as threads:
+        application(tmp_path / "app.cltrace", "1")
+        campaign().run(0, print)
+        assert campaign().state.origin
+        application(tmp_path / "app.cltrace", "2")
+        with pytest.raises(UserError, match="other programs"):
+            campaign()
+
+
+def test_a_bundle_that_is_not_proved_says_so(tmp_path, monkeypatch):
+    driver, words = SimpleNamespace(device=PROFILE.device), "repro.c is not proved: it passes on the driver."
+    monkeypatch.setattr(tasks, "shrink", lambda *_: tasks.Shrunk({"repro.c": b""}, [], [words]))
+    with ThreadPoolExecutor(1) as threads:
+        campaign = Campaign(Station(driver, "some", threads, 1), Course(0, {}, 30, tmp_path))
+        campaign.state.faults.append(fault_of("built-ins/fract"))
+        campaign.write_bundles(print)
+    assert words in probing._findings(campaign, [])[0].details
+
+
+def test_of_two_listed_faults_of_a_function_the_one_that_shows_is_named():
+    def entry(title, rule, condition):
+        prelude = f"#define abs(x) ({{ __auto_type r_ = abs(x); {condition} ? ANY_VALUE(r_) : r_; }})"
+        signs = Signs([rule], has=["abs"], imitation=Rewrite(prelude))
+        return Entry(feature="built-ins/abs", platform="*", title=title, signs=signs)
+
+    listed = [entry("prints", "wrong-printf", "1")]
+    listed += [entry(title, "wrong-result", f"vec_step(r_) == {lanes}") for title, lanes in (("one", 1), ("two", 2))]
+    wanted = [one for one in catalogue(PROFILE.target) if (one.feature, one.kind) == ("abs", "int") and one.width < 4]
+    batch = builtins._batch(Dice(0), PROFILE, 0, "", wanted)
+    builder = batch.assemble(PROFILE, batch.parts)
+    zeroes = [Delivery(one.number, Data(bytes(one.size))) for _, one in calls_of(builder.case, c.EnqueueReadBuffer)]
+    failed = screening.by_shortcut(batch, builder, [*zeroes, Ended(0)], listed, 30).failed
+    assert {part.lanes: one.entry and one.entry.title for part, one in failed.items()} == {1: "one", 2: "two", 3: None}
 
 
 def test_no_driver_is_safe_for_a_faulty_program(tmp_path):

@@ -77,6 +77,9 @@ class Signs(Struct, forbid_unknown_fields=True):
         traits = list(traits)
         return all(any(matches(one, trait) for one in each.split("|") for trait in traits) for each in self.has)
 
+    def are_in(self, source: str) -> bool:
+        return all(re.search(pattern, source) for pattern in self.source)
+
 
 class Entry(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True):
     feature: str
@@ -95,6 +98,11 @@ class Entry(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         self.spans(self.bad + self.good)
+
+    @property
+    def name(self) -> str:
+        """Entries with the same name are one fault."""
+        return self.title or self.feature
 
     def spans(self, texts: Iterable[str]) -> list[Span]:
         return [Span.parse(self.platform, text) for text in texts]

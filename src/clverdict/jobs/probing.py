@@ -125,6 +125,7 @@ def _title(fault: Fault) -> str:
 def _worded(fault: Fault, folder: Path | None) -> WordedFinding:
     details = [probes.example(fault.source, fault.example)] if fault.example else [fault.finding.message]
     details += fault.finding.details + ([f"bundle: {folder / fault.bundle}"] if fault.bundle and folder else [])
+    details += fault.unproved
     message = f"{_title(fault)} ({'known' if fault.known_as else 'new'})"
     return replace(fault.finding, message=message, details=details, feature=fault.feature, count=fault.tests)
 

@@ -56,7 +56,7 @@ def _enter(path: Path, dossier: Dossier, folder: Path, guilty: Driver, others: S
 
 def _report(dossier: Dossier, folder: Path, guilty: Driver | None) -> Report:
     finding = dossier.finding
-    finding.details += [f"{one.file} is not proved: {one.failure}." for one in dossier.proofs if one.failure]
+    finding.details += dossier.unproved
     rows = [Row("", guilty.label, "driver-fault", finding.rule), *dossier.others] if guilty else []
     return Report([finding], rows, bundle=str(folder), triggers=dossier.triggers, workarounds=dossier.workarounds)
 

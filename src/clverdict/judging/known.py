@@ -95,7 +95,7 @@ def about(device: Device, entries: Iterable[Entry]) -> list[Entry]:
 
 
 def facts_of(entry: Entry) -> Known:
-    return Known(entry.feature, entry.title, entry.workaround, tuple(entry.good))
+    return Known(entry.feature, entry.name, entry.workaround, tuple(entry.good))
 
 
 def _traits_of_memory(made: c.Call, makers: dict[int, c.Call]) -> Iterator[str]:
@@ -165,7 +165,7 @@ class Suspect:
             and signs.manner in (None, manner_of(facts))
             and (not signs.has or signs.are_among(self.traits))
             and (not signs.log or (isinstance(facts, BuildFailed) and bool(re.search(signs.log, facts.log))))
-            and all(re.search(pattern, self.source) for pattern in signs.source)
+            and (not signs.source or signs.are_in(self.source))
         )
 
     def _is_accused(self, hearing: Hearing) -> bool:

@@ -55,6 +55,8 @@ class State(Struct):
     """The features, by the first batch of their task, so that running that again settles them."""
     untested: set[str] = field(default_factory=set)
     invalid: list[str] = field(default_factory=list)
+    origin: str = ""
+    """As its families'."""
 
 
 class _Heading(Struct):
@@ -85,15 +87,17 @@ def file_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9._+]+", "-", spelt).strip("-")[:100]
 
 
-def _resumed(path: Path, seed: int) -> State:
+def _resumed(path: Path, fresh: State) -> State:
     try:
         if msgspec.json.decode(path.read_bytes(), type=_Heading).format != FORMAT:
             raise UserError(f"{path} is a campaign of another version of clverdict; give another folder")
         state = msgspec.json.decode(path.read_bytes(), type=State)
     except msgspec.DecodeError as error:
         raise UserError(f"{path} is damaged: {error}") from None
-    if state.seed != seed:
+    if state.seed != fresh.seed:
         raise UserError(f"{path} is a campaign with the seed {state.seed}; give that seed, or another folder")
+    if state.origin != fresh.origin:
+        raise UserError(f"{path} is a campaign on other programs; give another folder")
     return state
 
 
@@ -102,7 +106,8 @@ class Campaign:
         self.station, self._course = station, course
         self.folder = course.folder and course.folder / file_name(station.label)
         path = self.folder and self.folder / "campaign.json"
-        self.state = _resumed(path, course.seed) if path and path.exists() else State(course.seed)
+        fresh = State(course.seed, origin="".join(family.origin for family in course.families.values()))
+        self.state = _resumed(path, fresh) if path and path.exists() else fresh
         device = station.driver.device if station.driver else own_device(64)
         self._entries = known.about(device, course.entries)
         self._rounds = {name: family.round_length(Profile(device)) for name, family in course.families.items()}
@@ -212,11 +217,11 @@ class Campaign:
         ]
         for number, (fault, future) in enumerate(zip(pending, futures, strict=True), 1):
             progress(f"{station.label}: shrinking fault {number} of {len(pending)}")
-            files, fault.workarounds = future.result()
+            files, fault.workarounds, fault.unproved = future.result()
             stem, taken = file_name(f"{fault.feature} {fault.finding.rule}"), {one.bundle for one in self.state.faults}
             bundle = next(name for at in count(1) if (name := stem + f"-{at}" * (at > 1)) not in taken)
             for name, content in files.items():
-                Path(self.folder, bundle).mkdir(exist_ok=True)
+                Path(self.folder, bundle).mkdir(parents=True, exist_ok=True)
                 Path(self.folder, bundle, Path(name).name).write_bytes(content)
                 fault.bundle = bundle
             self._save()

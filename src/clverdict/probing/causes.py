@@ -66,6 +66,8 @@ class Fault(Struct):
     """In seconds of that family."""
     workarounds: list[str] = field(default_factory=list)
     bundle: str = ""
+    unproved: list[str] = field(default_factory=list)
+    """What is to be said of the bundle's files that are not proved."""
 
     @property
     def feature(self) -> str:

@@ -184,7 +184,7 @@ class Examination:
         shown = failure if self._batch.shortcut and finding.rule == failure.rule else Failure.of(accusation.finding)
         source = "\n".join(part.source for part in parts)
         fault = Fault(said, [self._symptom(parts, shown)], source, subjects, shown.example, case=_as_trace(records))
-        fault.known_as = entry.title if entry else ""
+        fault.known_as = entry.name if entry else ""
         return fault
 
     def _note(self, fault: Fault, parts: Sequence[Part]) -> None:
@@ -197,7 +197,7 @@ class Examination:
 
     def _is_counted(self, parts: Sequence[Part], failure: Failure, tests: int | None = None) -> bool:
         """Only so many `tests` of the parts have failed."""
-        symptom, title = self._symptom(parts, failure), failure.entry.title if failure.entry else ""
+        symptom, title = self._symptom(parts, failure), failure.entry.name if failure.entry else ""
         for fault in self._faults:
             is_imitated = bool(fault.known_as and self._batch.shortcut and failure.rule not in STOPS)
             if fault.known_as == title if title or is_imitated else fault.accounts_for(symptom):
@@ -229,9 +229,7 @@ class Examination:
         failed_before = self.outcome.failed
         groups: dict[object, list[Part]] = defaultdict(list)
         for part, failure in found.failed.items():
-            groups[(part.feature, part.kind, failure.entry and failure.entry.title) if part.lanes else part].append(
-                part
-            )
+            groups[(part.feature, part.kind, failure.entry and failure.entry.name) if part.lanes else part].append(part)
         for group in sorted(groups.values(), key=lambda group: len(group[0].ingredients)):
             group.sort(key=lambda part: (-GRAVITY.index(found.failed[part].manner), part.lanes))
             is_explained = self.outcome.failed > failed_before and not self._batch.shortcut

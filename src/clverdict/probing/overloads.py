@@ -197,7 +197,7 @@ def _moves(kind: str) -> Iterator[Overload]:
             ("vstore", "vstore$(a, i, R - $ * i);"),
             ("vstore", f"{array} vstore$(a, 0, t + 1); {gather}"),
         ):
-            yield from _lanewise(feature, kind, [kind], statement.removesuffix(""), "r = a;", [width])
+            yield from _lanewise(feature, kind, [kind], statement, "r = a;", [width])
 
 
 def _of_any(kind: str) -> Iterator[Overload]:
@@ -233,6 +233,12 @@ def _halves(kind: str) -> Iterator[Overload]:
         for name in ("vload_half", "vloada_half")[: 1 + (width in POWERS)]:
             statement = f"r = {name}$(i, (global const half *)A - {width} * i);"
             yield from _lanewise("vload_half", "float", ["ushort"], statement, twin, [width])
+    if kind == "float":  # three aligned halves take the room of four
+        statement = "r = vloada_half3(i, (global const half *)A - 4 * i);"
+        yield Overload("vload_half", "float", (Operand("ushort", lanes=4),), statement, 3)
+    for mode in MODES:
+        statement = f"ushort4 t; vstorea_half3{mode}(a, 0, (private half *)&t); r = t.xyz;"
+        yield Overload("vstore_half", "ushort", (Operand(kind),), statement, 3)
     for width, mode in product(WIDTHS, MODES):
         twin = f"vstore_half{mode or '_rte'}(a, 0, (global half *)R);"
         for name in ("vstore_half", "vstorea_half")[: 1 + (width in POWERS)]:

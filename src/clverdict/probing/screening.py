@@ -150,7 +150,9 @@ def _failure(batch: Batch, part: Part, bounds: Contents, actual: bytes) -> Failu
 def _imitable(part: Part, entries: Iterable[Entry]) -> list[Entry]:
     names = re.findall(r"\w+(?=\()", part.source)
     signs = ((one, one.signs) for one in entries if one.signs and one.signs.imitation)
-    return [one for one, its in signs if its.are_among(names)]
+    return [
+        one for one, its in signs if "wrong-result" in its.rules and its.are_among(names) and its.are_in(part.source)
+    ]
 
 
 def by_shortcut(
@@ -171,9 +173,21 @@ def by_shortcut(
             result.failed[part] = failure
         else:
             result.passed.append(part)
-    if likely := {part: found for part in result.failed if (found := _imitable(part, entries))}:
-        imitations = known.imitations(one for one in entries if any(one in found for found in likely.values()))
-        for part, imitated in bounds_of(batch.assemble(profile, list(likely)), timeout, imitations).items():
-            unexplained = _failure(batch, part, imitated, reads[part])
-            result.failed[part] = unexplained or result.failed[part]._replace(entry=likely[part][0])
+
+    def despite(chosen: list[Entry], parts: list[Part]) -> dict[Part, Failure | None]:
+        """What is still wrong where the reference imitates these faults."""
+        imitated = bounds_of(batch.assemble(profile, parts), timeout, known.imitations(chosen)) if parts else {}
+        return {part: _failure(batch, part, its, reads[part]) for part, its in imitated.items()}
+
+    likely = {part: found for part in result.failed if (found := _imitable(part, entries))}
+    listed, doubtful = [one for one in entries if any(one in found for found in likely.values())], list[Part]()
+    for part, unexplained in despite(listed, list(likely)).items():
+        result.failed[part] = unexplained or result.failed[part]._replace(entry=likely[part][0])
+        doubtful += [part] * (not unexplained and len(likely[part]) > 1)
+    for entry in listed:  # of a function's several faults, the first that is needed
+        others = [one for one in listed if one is not entry]
+        for part, unexplained in despite(others, [part for part in doubtful if entry in likely[part]]).items():
+            if unexplained:
+                result.failed[part] = result.failed[part]._replace(entry=entry)
+                doubtful.remove(part)
     return result

@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 from time import monotonic
+from typing import NamedTuple
 
 from clverdict.drivers import discovery
 from clverdict.drivers.discovery import Driver
@@ -61,8 +62,14 @@ def run_batches(driver: Driver | None, family: Family, seed: int, indices: range
     return examination.outcome
 
 
-def shrink(driver: Driver, case: bytes, timeout: float, is_new: bool) -> tuple[dict[str, bytes], list[str]]:
-    """The files of a fault's bundle, and its workarounds. There are no files if the fault does not come back."""
+class Shrunk(NamedTuple):
+    files: dict[str, bytes]
+    """Of the bundle. There are none if the fault does not come back."""
+    workarounds: list[str]
+    unproved: list[str]
+
+
+def shrink(driver: Driver, case: bytes, timeout: float, is_new: bool) -> Shrunk:
     from clverdict.reducing.reducer import Wishes, reduce_fault
 
     with tempfile.TemporaryDirectory(prefix="clverdict-") as folder:
@@ -70,13 +77,14 @@ def shrink(driver: Driver, case: bytes, timeout: float, is_new: bool) -> tuple[d
         stream, bundle = file.read(Path(folder, "case.cltrace"))[0], Path(folder, "bundle")
         ruling = Court(timeout, rigour=Rigour.BOUNDS).judge(stream, driver)
         if not (finding := next((one for one in ruling.findings if one.blame == "driver"), None)):
-            return {}, []
+            return Shrunk({}, [], [])
         try:
             wishes = Wishes(REDUCTION_SECONDS, timeout, others=discovery.first_devices(), investigate=is_new)
             dossier = reduce_fault(stream, ruling, finding, driver, None, bundle, wishes)
         except UserError:
-            return {}, []
-        return {path.name: path.read_bytes() for path in bundle.iterdir()}, dossier.workarounds
+            return Shrunk({}, [], [])
+        files = {path.name: path.read_bytes() for path in bundle.iterdir()}
+        return Shrunk(files, dossier.workarounds, dossier.unproved)
 
 
 def wake() -> None:

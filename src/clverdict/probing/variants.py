@@ -5,6 +5,7 @@ the memory that it had, and with a few changes. The judge runs the changed progr
 change having kept the results.
 """
 
+import hashlib
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from math import prod
@@ -170,14 +171,22 @@ def _variant(launch: Launch, seed: int, has: frozenset[str]) -> Part:
     return Part(launch.kernel, run, "", subjects, ingredients=has, narrowed=partial(_variant, launch, seed))
 
 
+class Trace(NamedTuple):
+    path: Path
+    digest: str
+    """What was learnt of the file holds only while this is the same."""
+
+
 @lru_cache(maxsize=1)
-def _first_launches(trace: Path) -> list[tuple[str, Case, int]]:
+def _first_launches(trace: Trace) -> list[tuple[str, Case, int]]:
     """For each kernel of each program: its name, its process's calls, and the position of its first launch."""
     found: dict[object, tuple[str, Case, int]] = {}
-    for stream in captures.read(trace):
+    for stream in captures.read(trace.path):
         calls = (modern(one) if isinstance(one, c.EnqueueTask) else one for one in renumbered(from_stream(stream)))
         case = without(list(calls), lambda _, one: isinstance(one, c.Release))
         kernels = {call.number: call for _, call in calls_of(case, c.CreateKernel)}
+        for _, clone in calls_of(case, c.CloneKernel):
+            kernels |= {clone.number: kernels[clone.kernel]} if clone.kernel in kernels else {}
         for at, launch in calls_of(case, c.EnqueueNDRangeKernel):
             if made := kernels.get(launch.kernel):
                 name = (made.name or b"").decode(errors="replace")
@@ -185,7 +194,7 @@ def _first_launches(trace: Path) -> list[tuple[str, Case, int]]:
     return list(found.values())
 
 
-def _alone(trace: Path, index: int, profile: Profile) -> Launch:
+def _alone(trace: Trace, index: int, profile: Profile) -> Launch:
     name, whole, at = _first_launches(trace)[index]
     launch, last = whole[at], max(call.number for _, call in calls_of(whole, c.Call))
     assert isinstance(launch, c.EnqueueNDRangeKernel)
@@ -200,10 +209,10 @@ def _alone(trace: Path, index: int, profile: Profile) -> Launch:
     return Launch(name, case, Audit(_stream(case, profile), LIMITS).run().platform.executor.launcher.effort)
 
 
-_launches: dict[tuple[Path, int, str], Launch] = {}
+_launches: dict[tuple[Trace, int, str], Launch] = {}
 
 
-def _generate(trace: Path, seed: int, profile: Profile, indices: range) -> list[Batch]:
+def _generate(trace: Trace, seed: int, profile: Profile, indices: range) -> list[Batch]:
     """Each kernel first runs as it is, then with every change, and then with a few at a time."""
     batches = []
     for turn, index in (divmod(index, len(_first_launches(trace))) for index in indices):
@@ -216,7 +225,9 @@ def _generate(trace: Path, seed: int, profile: Profile, indices: range) -> list[
     return batches
 
 
-def family_of(trace: Path) -> Family:
-    if not (count := len(_first_launches(trace := trace.resolve()))):
-        raise UserError(f"{trace.name} launches no kernel, so there is nothing to make variants of")
-    return Family(partial(_generate, trace), 1, "variants", count)
+def family_of(path: Path) -> Family:
+    with path.open("rb") as content:
+        trace = Trace(path.resolve(), hashlib.file_digest(content, "sha256").hexdigest())
+    if not (count := len(_first_launches(trace))):
+        raise UserError(f"{path.name} launches no kernel, so there is nothing to make variants of")
+    return Family(partial(_generate, trace), 1, "variants", count, origin=trace.digest)

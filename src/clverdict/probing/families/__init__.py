@@ -34,6 +34,8 @@ class Family(NamedTuple):
     """So many batches try everything that it has once."""
     merges: bool = False
     """Neighbouring batches cost less when they are made together."""
+    origin: str = ""
+    """The digest of the trace that its tests are made of."""
 
     def round_length(self, profile: Profile) -> int:
         return self.length if isinstance(self.length, int) else self.length(profile)

@@ -62,6 +62,10 @@ class Dossier:
         return bool(self.proofs) and not any(proof.failure for proof in self.proofs)
 
     @property
+    def unproved(self) -> list[str]:
+        return [f"{one.file} is not proved: {one.failure}." for one in self.proofs if one.failure]
+
+    @property
     def title(self) -> str:
         message = private(self.finding.title)
         driver = (
