@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
@@ -10,9 +11,12 @@ import pytest
 from rig import Rig
 
 from clverdict import endings
+from clverdict.api import calls as c
 from clverdict.api.options import split_options
+from clverdict.api.records import Ended
 from clverdict.compiler import frontend
 from clverdict.compiler.target import parse_options
+from clverdict.drivers.worker import Library, run_worker
 from clverdict.reference.pages import LARGE, Pages
 from clverdict.reference.profile import Profile, own_device
 from clverdict.system import processes
@@ -54,6 +58,22 @@ def test_a_process_is_described_and_its_killing_is_no_crash(tmp_path):
         processes.kill([child.pid])
     assert (found.arguments[-1], found.variables["NOTE"], folder.samefile(found.folder)) == ("two words", "ü=1", True)
     assert (endings.is_abnormal(child.returncode), endings.is_crash(child.returncode)) == (True, False)
+
+
+def test_a_worker_may_end_before_its_next_call_is_written():
+    records, has_ended = [], threading.Event()
+
+    def emit(record):
+        records.append(record)
+        if isinstance(record, Ended):
+            has_ended.set()
+
+    def feed(_):
+        has_ended.wait()
+        yield c.Finish(1)
+
+    said = run_worker(Library("no such driver"), 0, feed, emit, lambda _: 60)
+    assert (records[-1], "no such device" in said) == (Ended(2), True)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from clverdict.api.parameters import Record
 from clverdict.api.records import Ended
@@ -15,6 +15,7 @@ from clverdict.drivers.recording import Recorder
 from clverdict.drivers.session import Session
 from clverdict.drivers.wire import Connection, frame
 from clverdict.native import worker_path
+from clverdict.system import console
 
 LOAD_SECONDS = 30.0
 
@@ -30,6 +31,18 @@ class Library(NamedTuple):
 def variables_for(library: Library) -> dict[str, str]:
     """What a process needs in its environment to use it. Rusticl lists no device unless asked to."""
     return {"RUSTICL_ENABLE": os.environ.get("RUSTICL_ENABLE", "llvmpipe"), "LP_CL": "1", **dict(library.switches)}
+
+
+def _give(pipe: IO[bytes], record: Record) -> bool:
+    """False once the worker has ended."""
+    try:
+        pipe.write(frame(record))
+        pipe.flush()  # the next record may depend on what this call gives
+    except OSError as error:
+        if console.is_broken_pipe(error):
+            return False
+        raise
+    return True
 
 
 def run_worker(
@@ -62,15 +75,14 @@ def run_worker(
 
         def write() -> None:
             assert worker.stdin
-            with contextlib.suppress(BrokenPipeError), worker.stdin:
-                try:
-                    for record in feed(scratch):
-                        worker.stdin.write(frame(record))
-                        worker.stdin.flush()  # `feed` may wait for what this call gives
-                except BrokenPipeError:
-                    raise
-                except BaseException as error:
-                    failures.append(error)
+            try:
+                for record in feed(scratch):
+                    if not _give(worker.stdin, record):
+                        break
+            except BaseException as error:
+                failures.append(error)
+            with contextlib.suppress(OSError):  # nothing is left to write, unless the worker has ended
+                worker.stdin.close()
 
         writer = threading.Thread(target=write, daemon=True)
         writer.start()
