@@ -1,14 +1,17 @@
 """clverdict on Windows, under Wine with Intel's driver. tests/windows/run sets that up and runs this file."""
 
 import json
+import os
 import re
+import select
 import shutil
 import subprocess
 import sys
+import termios
 
 import pytest
 from conftest import CASES, TESTS, Outcome
-from windows_rig import PYTHON, ROOT, built, dos, wine
+from windows_rig import PYTHON, ROOT, built, dos, variables, wine
 
 pytestmark = pytest.mark.skipif(not PYTHON.exists(), reason="tests/windows/run runs these")
 PRINTED = "1099511627776 1.50e+00\nnext\n"
@@ -100,6 +103,46 @@ def test_a_trace_is_judged_and_replayed_on_the_other_system(windows, cli, compil
     on_linux = cli("judge", folder / "windows.cltrace", "--on", "0", env=pocl)
     for done in (on_linux, windows("judge", "linux.cltrace", "--on", "intel")):
         assert done.report["drivers"][-1]["verdict"] == "clean", done.out + done.err
+
+
+def test_an_elevated_prompt(windows, app, folder):
+    """Each process of Wine is elevated. There Khronos's loader takes no driver from its environment, and we do."""
+    library = dos(ROOT / "bin/intelocl64.dll")
+    flags = ["-shared", "-DDEFECT=crash", f"-DREAL={json.dumps(library)}"]
+    named = {"OCL_ICD_FILENAMES": dos(built(TESTS / "defective/windows.c", folder / "defective.dll", *flags))}
+    alone = wine(app, cwd=folder, env=named | {"OCL_ICD_ENABLE_TRACE": "1"})
+    assert (alone.returncode, "Running at a high integrity level" in alone.stderr) == (0, True), alone.stderr
+    assert named["OCL_ICD_FILENAMES"] in windows("drivers", env=named).out
+
+    def surroundings():
+        return wine("reg", "query", r"HKLM\SOFTWARE\Khronos", "/s").stdout, sorted(app.parent.iterdir())
+
+    before = surroundings()
+    done = windows("run", "-o", "t.cltrace", "--", app)
+    assert (done.status, done.out) == (0, PRINTED), done.err
+    assert windows("replay", "t.cltrace", "--on", "defective.dll", "-o", "again.cltrace").status == 0
+    assert "access violation" in windows("show", "again.cltrace").out
+    assert (library in before[0], surroundings()) == (True, before)
+
+
+def test_the_driver_works_and_has_known_faults(windows):
+    assert re.search(r"ok +HKLM.*Intel", windows("doctor").out)
+    done = windows("gate")
+    assert (done.status, "barrier" in done.out) == (3, True), done.out + done.err
+
+
+def test_a_console_shows_a_run_without_opencl(folder):
+    """In colour, with any character, and with a hint that fits Windows."""
+    (ours, its), shown = os.openpty(), b""
+    termios.tcsetwinsize(its, (50, 250))
+    command = ["wine", PYTHON, "-m", "clverdict", "check", "--kernel", "José_Ж", "--", "cmd", "/c", "exit"]
+    env = variables() | {"CLVERDICT_CACHE": dos(folder.parent / "cache"), "TERM": "xterm"}
+    with open(ours, "rb", buffering=0) as screen, open(its, "wb"):
+        assert subprocess.run(command, stdin=its, stdout=its, stderr=its, env=env, timeout=1200).returncode == 4
+        while b"inconclusive" not in shown and select.select([screen], [], [], 60)[0]:
+            shown += screen.read(1 << 16)
+    for part in ("\x1b[1;33m", "José_Ж", "It may not use OpenCL.dll"):
+        assert part.encode() in shown
 
 
 def test_a_crash_of_the_application_is_an_exception_code(windows, app):

@@ -18,7 +18,7 @@ from windows_rig import COMPILERS_VARIABLES, PYTHON, ROOT, built, dos, wine
 
 from clverdict.api import calls as c
 from clverdict.api.records import Ended, Includes, Opaque, PassedOn, Process, Site
-from clverdict.drivers import captures
+from clverdict.drivers import captures, session
 from clverdict.native import build, generate, recorder_path
 
 pytestmark = pytest.mark.skipif(not PYTHON.exists(), reason="tests/windows/run runs these")
@@ -83,14 +83,19 @@ def test_a_child_with_an_environment_of_its_own_runs_as_without_us(record, reach
     assert (done.returncode, "no OpenCL call" in done.stderr) == (4, True)
 
 
-def test_a_driver_that_is_reached_past_the_shim_is_not_passed_over(reacher, tmp_path):
+def test_a_driver_that_is_reached_past_the_shim_is_not_passed_over(record, reacher, tmp_path):
     linked_in = Path(shutil.copy(LOADER, tmp_path / "engine.dll"))
     (tmp_path / "both.bat").write_text(
         f"@{dos(reacher)} conventions OpenCL.dll\r\n@{dos(reacher)} load {dos(linked_in)}\r\n"
     )
     done = check("cmd", "/c", "both.bat", cwd=tmp_path)
     assert (done.returncode, done.stdout) == (4, CONVENTIONS + "gl 1\nrelease 0\n"), done.stderr
-    assert "could not connect" in done.stderr
+    assert session.BYPASSED in " ".join(done.stderr.split())
+
+    _, (_, unseen) = record("both.bat")
+    assert Opaque(session.BYPASSED) in unseen
+    done, _ = record(reacher, "load", linked_in)
+    assert (done.returncode, "linked in" in done.stderr) == (4, True)
 
 
 def test_the_files_that_a_build_includes_are_recorded(record, cli, tmp_path):

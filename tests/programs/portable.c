@@ -34,7 +34,8 @@ int main(int argc, char **argv) {
         WCHAR self[MAX_PATH], line[] = L"orphan sleep";
         PROCESS_INFORMATION child;
         GetModuleFileNameW(NULL, self, MAX_PATH);
-        OK(!CreateProcessW(self, line, NULL, NULL, FALSE, 0, NULL, NULL, &(STARTUPINFOW){sizeof(STARTUPINFOW)}, &child));
+        STARTUPINFOW start = {sizeof start};
+        OK(!CreateProcessW(self, line, NULL, NULL, FALSE, CREATE_BREAKAWAY_FROM_JOB, NULL, NULL, &start, &child));
     }
 #endif
     return 0;

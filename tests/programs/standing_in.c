@@ -2,7 +2,7 @@
  *
  *     load LIBRARY      finds the functions there
  *     start COMMAND     runs it, and waits
- *     leave COMMAND     runs it, and ends at once
+ *     leave COMMAND     runs it outside the job, as a launcher may, and ends at once
  *     alone COMMAND     runs it with an empty environment, and waits
  *     conventions LIB   makes the calls whose stack a 32-bit shim could upset, and writes nothing too far
  *     extension LIB     calls a function that only narrow/bridge.c has */
@@ -72,8 +72,8 @@ static int extension(void) {
 
 static int start(char *line, void *environment, BOOL waits) {
     PROCESS_INFORMATION child;
-    DWORD status = 0;
-    if (!CreateProcessA(NULL, line, NULL, NULL, TRUE, 0, environment, NULL, &(STARTUPINFOA){sizeof(STARTUPINFOA)}, &child)) return 71;
+    DWORD status = 0, flags = waits ? 0 : CREATE_BREAKAWAY_FROM_JOB;
+    if (!CreateProcessA(NULL, line, NULL, NULL, TRUE, flags, environment, NULL, &(STARTUPINFOA){sizeof(STARTUPINFOA)}, &child)) return 71;
     if (waits) WaitForSingleObject(child.hProcess, INFINITE), GetExitCodeProcess(child.hProcess, &status);
     return status;
 }

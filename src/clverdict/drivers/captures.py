@@ -18,7 +18,7 @@ from clverdict.api.records import BULK_MARK, Ended, Machine, Opaque
 from clverdict.drivers import wire
 from clverdict.drivers.binaries import Binaries, Recipes
 from clverdict.drivers.recording import Recorder, bearer_of_status, unrecorded
-from clverdict.drivers.session import NOT_CONNECTED
+from clverdict.drivers.session import BYPASSED, NOT_CONNECTED
 from clverdict.errors import UserError
 from clverdict.native import CAPTURE_FORMAT, CAPTURE_MAGIC
 from clverdict.trace import file, validity
@@ -43,6 +43,7 @@ class _Summary(NamedTuple):
     was_interrupted: bool
     has_lost_process: bool
     processes: list[_Process]
+    was_bypassed: bool = False
 
 
 class _Part:
@@ -144,9 +145,10 @@ def _streams(path: Path, opened: BinaryIO) -> list[CapturedStream]:
         status = summary.status if index == bearer else None
         stream.ending.append(Opaque(file.CUT_OFF) if summary.was_interrupted else Ended(status))
         _check(stream.ending)
-    if summary.has_lost_process:
-        streams.append(CapturedStream(path, len(streams), None, machine, recipes))
-        streams[-1].ending = unrecorded(Opaque(NOT_CONNECTED))
+    for is_marked, reason in ((summary.has_lost_process, NOT_CONNECTED), (summary.was_bypassed, BYPASSED)):
+        if is_marked:
+            streams.append(CapturedStream(path, len(streams), None, machine, recipes))
+            streams[-1].ending = unrecorded(Opaque(reason))
     if opened.read(1):
         raise file.damaged(path, opened.tell() - 1, "something follows the trace's end")
     return streams

@@ -29,6 +29,9 @@ DAEMON_SECONDS = 10.0
 TICK_SECONDS = 0.2
 """A signal that another thread takes does not wake the main one, and only that one runs the handler."""
 NOT_CONNECTED = "a process loaded OpenCL, but could not connect to clverdict"
+BYPASSED = "a process loaded a driver by itself, as with a loader that is linked in, so its calls were not seen"
+_MARKS = {"lost": NOT_CONNECTED, "bypassed": BYPASSED}
+"""What a shim may leave in the session's folder: see `native/runtime/stage.h`."""
 Serve = Callable[[int, Connection], None]
 """Handles one process to its end. It gets the process's number, from 0."""
 
@@ -177,8 +180,7 @@ class Session:
             Opaque(f"{one.name} (process {one.pid}) still ran {seconds:g} s (--timeout) after the command had ended")
             for one in left
         ]
-        if (self.folder / "lost").exists():
-            lost.append(Opaque(NOT_CONNECTED))
+        lost += [Opaque(reason) for mark, reason in _MARKS.items() if (self.folder / mark).exists()]
         return Ending(status, lost)
 
     def _stop_processes(self) -> None:

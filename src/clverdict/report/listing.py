@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from clverdict import outputs
+from clverdict import endings, outputs
 from clverdict.api import calls as c
 from clverdict.api import constants as k
 from clverdict.api import records as r
@@ -287,6 +287,8 @@ def _text(entry: _Entry) -> Iterator[str]:
             yield f"the next binary, whose source is unknown, is from {_decoded(record.path)}"
         case r.Ended(stalled=stalled) if stalled:
             yield f"end: stopped after {stalled:.0f} s without progress"
+        case r.Ended(status=int(status)) if status > 0 and endings.is_abnormal(status):
+            yield f"end: {endings.cause(status)}"
         case r.Ended(status=int(status)):
             yield f"end: {f'signal {-status}' if status < 0 else f'status {status}'}"
         case r.Ended():

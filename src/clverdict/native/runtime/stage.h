@@ -19,4 +19,6 @@ typedef struct {
 /* In the session's folder, under the greeting's number. Only clverdict-record has streams in files. */
 #define BLOCK_FILE "%s/%u.block"
 #define STREAM_FILE "%s/%u.stream"
+/* Folders, which say that a process could not be followed, and that one has loaded a driver by itself. */
 #define LOST_MARK "%s/lost"
+#define BYPASS_MARK "%s/bypassed"

@@ -2,7 +2,7 @@
 
 from difflib import get_close_matches
 
-from clverdict import endings
+from clverdict import endings, system
 from clverdict.api.constants import DeviceType, status_name
 from clverdict.findings import Finding
 from clverdict.findings.facts import gaps as g
@@ -10,6 +10,11 @@ from clverdict.report.words.words import Words, command, counted, words
 
 REPLAY = "replay the trace on that driver with `clverdict replay`, and judge the result"
 MOST_NAMES = 8
+WAYS_PAST = "It may link a driver directly, not an ICD loader, or clear OCL_ICD_VENDORS."
+WAYS_PAST_ON_WINDOWS = (
+    "It may not use OpenCL.dll, or do its work in a process that is elevated later, that a service starts, or that "
+    "has an environment of its own."
+)
 PLAIN: dict[type[g.Gap], str] = {
     g.Forked: "a process was forked after it had made OpenCL objects, and its calls on those cannot be followed",
     g.NoDevice: "the trace names no device",
@@ -157,7 +162,7 @@ def _replay_refused(facts: g.ReplayRefused, finding: Finding) -> Words:
 def _no_calls(facts: g.NoCalls, _: Finding) -> Words:
     return Words(
         "the application made no OpenCL call through clverdict",
-        details=["It may link a driver directly, not an ICD loader, or clear OCL_ICD_VENDORS."],
+        details=[WAYS_PAST_ON_WINDOWS if system.NAME == "windows" else WAYS_PAST],
     )
 
 

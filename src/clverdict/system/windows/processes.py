@@ -21,7 +21,7 @@ from clverdict.system.windows.calls import close, closing, function, is_signalle
 
 OUT_OF_TIME = (1816, 0xC0000044)  # ERROR_NOT_ENOUGH_QUOTA and STATUS_QUOTA_EXCEEDED
 SYNCHRONIZE, _TERMINATE, _READ, _SET_QUOTA, _QUERY, _RESUME = 0x100000, 1, 0x10, 0x100, 0x1000, 0x800
-_TIME_LIMIT, _MEMORY_LIMIT, _NO_CRASH_WINDOW, _MAY_BREAK_AWAY, _KILL_ON_CLOSE = 2, 0x100, 0x400, 0x800, 0x2000
+_TIME_LIMIT, _MEMORY_LIMIT, _NO_CRASH_WINDOW, _KILL_ON_CLOSE = 2, 0x100, 0x400, 0x2000
 _LIST_OF_PROCESSES, _LIMITS = 3, 9
 _SUSPENDED = 4
 _MOST_MEMBERS = 4096
@@ -62,7 +62,7 @@ def _limit(job: int, limits: _Limits) -> None:
     _set_job(job, _LIMITS, ctypes.byref(limits), ctypes.sizeof(limits))
 
 
-def _job(flags: int, **limits: int) -> int:
+def _job(flags: int = 0, **limits: int) -> int:
     _limit(job := int(_new_job(None, None)), _Limits(flags=flags | _KILL_ON_CLOSE | _NO_CRASH_WINDOW, **limits))
     return job
 
@@ -131,7 +131,7 @@ def _is_the_systems(program: Path) -> bool:
 
 class Family:
     def __init__(self, mark: tuple[str, str]) -> None:
-        self._job = _job(_MAY_BREAK_AWAY)  # or a process that asks for that could not be started
+        self._job = _job()  # none may break away, and the shim drops a request for that
 
     def start(
         self,

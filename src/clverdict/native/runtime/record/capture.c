@@ -32,6 +32,12 @@ uint32_t process_id_of(const char *folder, uint32_t number) {
     return read_start(STREAM_FILE, folder, number, &greeting, sizeof greeting) ? greeting.process_id : 0;
 }
 
+bool has_mark(const char *mark, const char *folder) {
+    char path[PATH_BYTES];
+    snprintf(path, sizeof path, mark, folder);
+    return !os_make_folder(path);
+}
+
 /* As zlib's. */
 static uint32_t crc32_of(const uint8_t *bytes, size_t size) {
     static uint32_t table[256];
@@ -61,21 +67,21 @@ static void write_summary(FILE *file, const char *folder, Ending ending, uint32_
     static Stage stage;
     char text[PATH_BYTES];
     name_system(text);
-    put_array(8);
+    put_array(9);
     put_text(text);
     put_processor();
     put_string(VERSION);
     put_uint(ending.process_id);
     put_int(ending.status);
     put_bool(ending.was_interrupted);
-    snprintf(text, sizeof text, LOST_MARK, folder);
-    put_bool(!os_make_folder(text));
+    put_bool(has_mark(LOST_MARK, folder));
     put_array(count);
     for (uint32_t i = 0; i < count; i++) {
         put_array(2);
         put_uint(process_id_of(folder, i));
         put_bool(!read_start(BLOCK_FILE, folder, i, &stage, sizeof stage) || stage.lost);
     }
+    put_bool(has_mark(BYPASS_MARK, folder));
     write_piece(file, message.bytes, message.used);
     write_piece(file, "", 0);
 }

@@ -13,5 +13,7 @@ typedef struct {
 uint32_t count_processes(const char *folder);
 /* The id of one of them; 0 if it is unknown. */
 uint32_t process_id_of(const char *folder, uint32_t number);
+/* One of those in `stage.h`. It can be asked only once. */
+bool has_mark(const char *mark, const char *folder);
 /* It closes the file, and says whether all went into it. */
 bool write_capture(FILE *file, const char *folder, Ending ending);

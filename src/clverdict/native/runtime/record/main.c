@@ -98,6 +98,8 @@ static int record(char **argv, int skipped, const char *folder, FILE *file, cons
     if (!count_processes(folder)) {
         fclose(file);
         say("the program made no OpenCL call that could be recorded, so %s was not written", output);
+        if (has_mark(BYPASS_MARK, folder))
+            say("it loaded a driver by itself, as with a loader that is linked in", NULL);
         return NOTHING_RECORDED;
     }
     if (!write_capture(file, folder, ending) || !replace_file(output, draft))

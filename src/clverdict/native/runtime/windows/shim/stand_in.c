@@ -13,10 +13,10 @@
 static HMODULE self;
 
 /* The session then knows that it has not seen all. */
-static void leave_mark(void) {
+static void leave_mark(const char *mark) {
     char path[PATH_BYTES];
     const char *session = os_variable("CLVERDICT_SESSION");
-    snprintf(path, sizeof path, LOST_MARK, session ?: "");
+    snprintf(path, sizeof path, mark, session ?: "");
     if (session) os_make_folder(path);
 }
 
@@ -78,9 +78,9 @@ static void meet(HMODULE module, const UNICODE_STRING *full_name) {
     memcpy(path.text, full_name->Buffer, least(full_name->Length, sizeof path - sizeof *path.text));
     if (is_loaders_name(path.text)) {
         note_loader(narrow_copy(path.text));
-        if (!redirect(module)) leave_mark();
+        if (!redirect(module)) leave_mark(LOST_MARK);
     } else if (!may_load_drivers())
-        leave_mark(); /* a loader that is linked in, or one that ran before us, has loaded it */
+        leave_mark(BYPASS_MARK); /* a loader that is linked in, or one that ran before us, has loaded it */
 }
 
 static void CALLBACK on_module(ULONG reason, const void *notification, void *context UNUSED) {
@@ -102,7 +102,7 @@ static void meet_all_modules(void) {
         meet(entry->DllBase, &entry->FullDllName);
     }
     subscribe = exported(GetModuleHandleA("ntdll.dll"), "LdrRegisterDllNotification");
-    if (!subscribe || subscribe(0, on_module, NULL, &cookie)) leave_mark();
+    if (!subscribe || subscribe(0, on_module, NULL, &cookie)) leave_mark(LOST_MARK);
 }
 
 /* Children. Every way to start one ends in this system call, which leaves its thread suspended. */
@@ -112,14 +112,23 @@ typedef NTSTATUS NTAPI CreateUserProcess(HANDLE *process, HANDLE *thread, ULONG,
 static CreateUserProcess *create_user_process;
 static const char *our_folder;
 
+/* From the innermost job. The session's job allows it to none, so that it keeps all of the command's processes. */
+static bool may_break_away(void) {
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {0};
+    QueryInformationJobObject(NULL, JobObjectExtendedLimitInformation, &limits, sizeof limits, NULL);
+    return limits.BasicLimitInformation.LimitFlags & JOB_OBJECT_LIMIT_BREAKAWAY_OK;
+}
+
 static NTSTATUS NTAPI create_and_enter(HANDLE *process, HANDLE *thread, ULONG process_access, ULONG thread_access,
                                        void *process_attributes, void *thread_attributes, ULONG process_flags,
                                        ULONG thread_flags, void *parameters, void *information, void *attributes) {
+    enum { BREAKS_AWAY = 1 };
+    if (process_flags & BREAKS_AWAY && !may_break_away()) process_flags &= ~(ULONG)BREAKS_AWAY; /* or it would fail */
     NTSTATUS status =
         create_user_process(process, thread, process_access, thread_access, process_attributes, thread_attributes,
                             process_flags, thread_flags, parameters, information, attributes);
     if (NT_SUCCESS(status) && *process && !is_starting_helper() && !enter_process(*process, *thread, our_folder))
-        leave_mark();
+        leave_mark(LOST_MARK);
     return status;
 }
 
@@ -136,7 +145,7 @@ static void follow_children(void) {
     bool follows =
         replace_import(GetModuleHandleA("kernelbase.dll"), create_user_process, create_and_enter) ||
         replace_import(GetModuleHandleA("kernel32.dll"), create_user_process, create_and_enter); /* Windows 7 */
-    if (!follows) leave_mark();
+    if (!follows) leave_mark(LOST_MARK);
 }
 
 /* In a process that was given an environment of its own, it declines to be loaded. */
