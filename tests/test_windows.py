@@ -11,7 +11,11 @@ import termios
 
 import pytest
 from conftest import CASES, TESTS, Outcome
+from test_reduce import launch, program_of
 from windows_rig import PYTHON, ROOT, built, dos, variables, wine
+
+from clverdict.reducing.bundle import c_source
+from clverdict.reducing.bundle.steps import Expectation
 
 pytestmark = pytest.mark.skipif(not PYTHON.exists(), reason="tests/windows/run runs these")
 PRINTED = "1099511627776 1.50e+00\nnext\n"
@@ -92,6 +96,20 @@ def test_a_real_fault_is_convicted_and_its_reproducer_fails(windows, folder):
     done = windows("reduce", "t.cltrace", "-o", "bundle", "--for", "3")
     assert done.status == 3, done.out + done.err
     assert wine(built(folder / "bundle/repro.c", folder / "repro.exe")).returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("body", "expectation", "status", "said"),
+    [
+        ("*(volatile global int *)8 = 1", Expectation("crash"), 1, "actual a crash"),
+        ('printf("%d\\n", 1)', Expectation("wrong-printf", printed=b"1\n"), 0, "right"),
+    ],
+)
+def test_a_reproducer_watches_its_test(folder, body, expectation, status, said):
+    program = program_of(launch(f"kernel void k(global int *a) {{ {body}; }}", items=1), expectation)
+    (folder / "repro.c").write_text(c_source.write(program, "Title"))
+    done = wine(built(folder / "repro.c", folder / "repro.exe"))
+    assert (done.returncode, said in done.stdout) == (status, True), done.stdout
 
 
 def test_a_trace_is_judged_and_replayed_on_the_other_system(windows, cli, compiled, pocl, app, folder):

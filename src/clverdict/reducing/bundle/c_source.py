@@ -100,18 +100,19 @@ static int run(int wanted) {
 WATCH = """
 #ifdef _WIN32
 #include <io.h>
+#include <wchar.h>
 #include <windows.h>
 static int run_in_child(int wanted) {
-    char path[4096], command[64];
-    STARTUPINFOA start = {0};
+    wchar_t path[4096], command[64];
+    STARTUPINFOW start = {0};
     PROCESS_INFORMATION child;
     DWORD status = 0;
     start.cb = sizeof start, start.dwFlags = STARTF_USESTDHANDLES;
     start.hStdOutput = (HANDLE)_get_osfhandle(1), start.hStdError = (HANDLE)_get_osfhandle(2);
-    GetModuleFileNameA(NULL, path, sizeof path);
-    sprintf(command, "repro --device %d --child", wanted);
+    GetModuleFileNameW(NULL, path, 4096);
+    swprintf(command, 64, L"repro --device %d --child", wanted);
     SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX);
-    if (!CreateProcessA(path, command, NULL, NULL, TRUE, 0, NULL, NULL, &start, &child)) return CHILD + 2;
+    if (!CreateProcessW(path, command, NULL, NULL, TRUE, 0, NULL, NULL, &start, &child)) return CHILD + 2;
     if (WaitForSingleObject(child.hProcess, SECONDS ? 1000 * SECONDS : INFINITE))
         TerminateProcess(child.hProcess, HUNG);
     WaitForSingleObject(child.hProcess, INFINITE);
