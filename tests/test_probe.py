@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
 
+import msgspec
 import pytest
 from distributed import Client, LocalCluster
 
@@ -16,6 +17,7 @@ from clverdict.api.parameters import Data
 from clverdict.api.records import Deliberate, Delivery, Ended, Process
 from clverdict.compiler.builtins import integers, maths
 from clverdict.drivers import discovery
+from clverdict.drivers.replay import Replay
 from clverdict.errors import UserError
 from clverdict.faultlist.model import Entry, Rewrite, Signs
 from clverdict.jobs import probing
@@ -104,6 +106,21 @@ def test_a_lost_barrier_is_one_finding_however_many_tests_need_one(defective):
         faults = merged(faults, fault)
     assert [one.feature for one in faults] == ["compilers/local-exchange"]
     assert examination.outcome.passed
+
+
+@pytest.mark.parametrize(("needs", "rules"), [(3000, []), (1e9, ["hang"])])
+def test_a_slow_compiler_does_not_hang(defective, monkeypatch, needs, rules):
+    def collect(replay, case, driver, collect=Replay.collect):
+        records = collect(replay, case, driver)
+        at, build = next(calls_of(records, c.BuildProgram))
+        stalled = [*records[:at], msgspec.structs.replace(build, status=None), Ended(-9, replay.timeout)]
+        return records if replay.timeout > needs else stalled
+
+    driver = discovery.find(defective("none")["OCL_ICD_VENDORS"] + "driver.icd")
+    monkeypatch.setattr(Replay, "collect", collect)
+    batch = FAMILIES["printf"].generate(0, Profile(driver.device), range(1))[0]
+    (examination := Examination(driver, "printf", Terms(1000, 1e6))).run(replace(batch, parts=batch.parts[:1]))
+    assert ([one.finding.rule for one in examination.outcome.faults], examination.outcome.unconfirmed) == (rules, [])
 
 
 def test_leaving_a_construct_out_keeps_the_others():

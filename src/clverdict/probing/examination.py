@@ -27,6 +27,7 @@ from clverdict.faultlist.features import feature_of_call
 from clverdict.faultlist.model import Entry
 from clverdict.findings.facts.driver import Manner
 from clverdict.judging import known
+from clverdict.judging.accusation import BUILDING
 from clverdict.judging.answers import Rigour
 from clverdict.judging.hearing import Hearing, hear
 from clverdict.probing import screening
@@ -40,6 +41,8 @@ from clverdict.trace import file
 
 PATIENCE_IN_SCREENING = 0.4
 """Of the timeout. A test that takes longer gets all of it when it runs alone."""
+PATIENCE_WITH_COMPILERS = 6
+"""Times the timeout. Rusticl 22.3 needs 18 s of processor time to compile `sincos` of a `float16`."""
 GRAVITY = get_args(Manner)
 
 
@@ -167,8 +170,10 @@ class Examination:
     def _proved(self, parts: Sequence[Part], failure: Failure) -> Fault | None:
         """A fault that a warning about the test could explain comes back as a suspicion."""
         is_pure = bool(self._batch.shortcut) and failure.rule == "wrong-result"
+        may_compile = failure.call in BUILDING or bool(self._batch.shortcut)  # some drivers compile at the launch
+        timeout = self._terms.timeout * (PATIENCE_WITH_COMPILERS if failure.rule == "hang" and may_compile else 1)
         for steps in (True, False) if failure.rule == "crash" else (failure.rule == "hang",):
-            hearing = self._hear(records := self._replay(parts, self._terms.timeout, is_pure, steps)[1])
+            hearing = self._hear(records := self._replay(parts, timeout, is_pure, steps)[1])
             if accusation := hearing.conviction:
                 break
         else:
@@ -212,7 +217,10 @@ class Examination:
         if not is_mixed and self._is_counted(parts, failure):
             return
         self.outcome.unconfirmed.append(self._symptom(parts, failure).name)
+        began = monotonic()
         fault = None if is_mixed else self._proved(self._fewest_ingredients([parts[0]], failure), failure)
+        if not fault and failure.rule == "hang":  # it was only slow, which is a cost of testing
+            self.outcome.seconds += monotonic() - began
         if not fault and failure.rule != "hang" and company and (is_mixed or self._fails(company, failure)):
             fault = self._proved(self._fewest_ingredients(self._fewest_tests(list(company), failure), failure), failure)
         if fault and len(parts) > 1:
