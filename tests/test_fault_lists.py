@@ -93,7 +93,7 @@ def test_the_division_fault_blocks_only_the_processor_that_has_it(device, state)
 
 def test_the_page_of_known_faults_has_each_confirmed_entry():
     rows = [row.split(" | ")[1:3] for row in (TESTS.parent / "docs/known-faults.md").read_text().split("\n")]
-    listed = {(row[0].strip("`"), row[1]) for row in rows if len(row) == 2 and "/" in row[0] and row[0][0] == "`"}
+    listed = {(name.strip("`"), row[1]) for row in rows if len(row) == 2 for name in row[0].split(", ")}
     assert listed >= {(one.feature, one.title) for one in read(SHIPPED) if one.evidence == "confirmed"}
 
 
