@@ -1,6 +1,7 @@
 """Records a command while the reference is its platform. The trace has its answers, and no data to judge."""
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import replace as replace_field
 from pathlib import Path
 
@@ -8,13 +9,20 @@ from msgspec.structs import replace
 
 from clverdict import cache
 from clverdict.api import calls as c
+from clverdict.api.constants import COMPLETE
 from clverdict.api.parameters import Record
-from clverdict.api.records import Ended, Includes, Process, Reply, Resume
+from clverdict.api.records import Ended, Includes, Observed, Process, Reply, Resume
 from clverdict.drivers.recording import Recording
 from clverdict.jobs.check import Checker
 from clverdict.reference.live import Server
 from clverdict.settings import Settings
 from clverdict.trace.file import Writer
+
+
+def _answered(call: c.Call, reply: Reply | None) -> c.Call:
+    """A posted call has no reply. A trace names a program's kernels only where a driver has chosen their order."""
+    result = reply.result if reply and not isinstance(call, c.CreateKernelsInProgram) else None
+    return replace(call, status=reply.status if reply else 0, result=result or call.result, overlapped=False)
 
 
 class _Transcriber(Checker):
@@ -34,14 +42,21 @@ class _Transcriber(Checker):
         def following() -> Iterator[Record | None]:
             """A record has been served when the next is asked for. A build fills in the `Includes` before it."""
             held: list[Record] = []
+            watched: dict[int, int] = {}
             for record in records:
                 replies.clear()
+                sent = (
+                    deepcopy(record) if isinstance(record, c.Call) else None
+                )  # the server drops data that it has used
                 yield record
-                if isinstance(record, c.Call):
-                    status, result = (replies[0].status, replies[0].result) if replies else (0, None)
-                    held.append(replace(record, status=status, result=result or record.result, overlapped=False))
+                if sent:
+                    held.append(_answered(sent, replies[0] if replies else None))
                 elif record and not isinstance(record, Resume):
                     held.append(record)
+                if isinstance(record, c.SetEventCallback):
+                    watched[record.number] = record.handle
+                due = (pair for given in replies for pair in given.callbacks)
+                held += (Observed(watched[call]) for call, status in due if call in watched and status <= COMPLETE)
                 if isinstance(record, Process):
                     held += (profile.device for profile in server.p.objects.profiles.values())
                 while held and not isinstance(record, Includes):
