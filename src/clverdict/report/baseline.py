@@ -1,8 +1,8 @@
 """The findings of an earlier JSON report, and which new ones they stand for.
 
-A finding is known by its rule, its kernel, its memory and the code on its lines, so lines may move and be indented or
-commented anew. Where a known line is gone from the source, it also stands for a line that differs only in numbers and
-precision, as another device's generated source does. While it is still there, such a line is a new fault.
+A finding is known by its rule, its kernel, its memory and the code on its lines and calls, so lines may move and be
+indented or commented anew. Where a known line is gone from the source, it also stands for a line that differs only in
+numbers and precision, as another device's generated source does. While it is still there, such a line is a new fault.
 """
 
 import json
@@ -25,9 +25,11 @@ class _File(Struct):
 
 
 def _code(finding: WordedFinding, host: bool) -> list[str]:
-    """Earlier reports give no roles, and tell a caller only by its label."""
-    ends = (one for one in finding.places if one.role == "end" and one.label != CALLED_FROM and one.host == host)
-    return sorted({code_of(place.text) for place in ends} - {""})
+    """A race is one fault from all call sites. Earlier reports give no roles, and tell a caller only by its label."""
+    takes_calls = not host and finding.rule != "data-race"
+    own = (one for one in finding.places if one.host == host)
+    kept = (one for one in own if (takes_calls if one.label == CALLED_FROM else one.role == "end"))
+    return sorted({code_of(place.text) for place in kept} - {""})
 
 
 def _outline(finding: WordedFinding) -> Hashable:
@@ -50,7 +52,8 @@ def _stands_for(known: WordedFinding, new: WordedFinding) -> bool:
         return False
     if known.subject and shape_of(known.subject) != shape_of(new.subject):
         return False
-    if not new.kernel and (old := _code(known, host=True)) and (own := _code(new, host=True)):
+    is_on_host = not new.kernel or (new.blame == "program" and not _code(new, host=False))
+    if is_on_host and (old := _code(known, host=True)) and (own := _code(new, host=True)):
         return not set(old).isdisjoint(own)
     if known.kernel != new.kernel:
         return (known.kernel or "") not in new.source
