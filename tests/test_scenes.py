@@ -9,6 +9,7 @@ from debug_rig import Process
 from clverdict.api import calls as c
 from clverdict.judging.audit import Audit
 from clverdict.reference.inside import inquiry
+from clverdict.reference.inside.scenes import value_of
 from clverdict.reference.launch.watchdog import Limits
 
 HEAD = """typedef struct { int count; float2 place; } Cell;
@@ -95,6 +96,17 @@ def test_it_says_whether_a_finding_matters(name):
 def test_a_change_is_not_laid_to_the_wrong_race():
     found = findings_of(process_of("a[0] = 1;\nout[0] = i;"))
     assert {one.line: one.effect and one.effect.changes for one in found} == {6: None, 7: True}
+
+
+def test_a_change_that_garbage_makes_is_not_laid_to_a_race():
+    body = f"out[32] = width;\nif (i < 8) tile[l] = i;\n{FENCE} if (tile[l] == 7) out[i] = 1;"
+    race, unwritten = sorted(findings_of(process_of(body)), key=lambda one: one.line)
+    assert (race.effect, unwritten.effect.changes) == (None, True)
+
+
+def test_a_long_value_is_cut_between_its_numbers():
+    text = f"{{count = 1, weights = {{{', '.join(['1.25'] * 9)}}}}}"
+    assert value_of("v", text).text == f"{{count = 1, weights = {{{'1.25, ' * 6}...}}}}"
 
 
 def test_an_unwritten_value_names_its_element():

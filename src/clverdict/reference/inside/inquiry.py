@@ -54,10 +54,15 @@ def _is_unwritten(finding: Finding) -> bool:
     return finding.rule == "uninitialized"
 
 
+def _races_in(findings: Sequence[Finding]) -> list[k.Race]:
+    return [one.facts for one in findings if isinstance(one.facts, k.Race) and not one.facts.same_value]
+
+
 class _Inquiry:
-    def __init__(self, launch: Launch, is_alone: bool, races: Sequence[k.Race] = ()) -> None:
-        """A group `is_alone` if no earlier one can matter to it. `races` are all in the launch, new or not."""
-        self._launch, self._is_alone, self._races = launch, is_alone, races
+    def __init__(self, launch: Launch, is_alone: bool, every: Sequence[Finding] = ()) -> None:
+        """A group `is_alone` if no earlier one can matter to it. `every` has the launch's findings, new or not."""
+        self._launch, self._is_alone, self._races = launch, is_alone, _races_in(every)
+        self._has_garbage = any(map(_is_unwritten, every))
         self._experiments: list[tuple[Finding, Experiment]] = []
         self._events = 0
 
@@ -69,11 +74,12 @@ class _Inquiry:
                 yield Trial(effects.Misreading(read.time, view.bytes_of(read)))
 
     def _plan_race(self, replay: Replay, view: View, finding: Finding, race: k.Race, ends: list[Event]) -> None:
-        """Another order changes all of a launch's races, so it speaks for this one only where they share a memory."""
+        """Another order changes all of a launch's races, and its garbage. So it speaks for this one only where those
+        share a memory and no garbage is used, and never for stores of one value."""
         trials = list(self._misreadings(replay, view, *ends)) if len(ends) == 2 else []
         trials.append(Trial(leaves_step=True) if race.folded else Trial(is_reversed=True))
         memories = {one.memory.owner or one.memory.variable for one in (race, *self._races)}
-        is_shared = len(memories) > 1 or (race.same_value and bool(self._races))
+        is_shared = len(memories) > 1 or race.same_value or self._has_garbage
         self._experiments.append((finding, Experiment(trials, [end.group for end in ends], is_shared)))
 
     def _show(self, replay: Replay, view: View, finding: Finding, ends: list[Event], source: str = "") -> None:
@@ -131,9 +137,8 @@ def explain(objects: Objects, prepared: Prepared, fresh: Sequence[Finding], ever
     for finding in fresh:
         finding.scene = _bare(prepared.request)
     if not prepared.request.executable.uses_device_queues and written_bytes(prepared) <= LARGEST_OUTPUT:
-        races = [one.facts for one in every if isinstance(one.facts, k.Race) and not one.facts.same_value]
-        is_alone = not prepared.in_order and all(race.missing_fence for race in races)
-        inquiry = _Inquiry(Launch.like(objects, prepared), is_alone, races)
+        is_alone = not prepared.in_order and all(race.missing_fence for race in _races_in(every))
+        inquiry = _Inquiry(Launch.like(objects, prepared), is_alone, every)
         with put_aside(prepared):
             inquiry.hold(fresh, inquiry.look_at)
 

@@ -13,7 +13,11 @@ LARGEST_VALUE = 1 << 10
 
 
 def value_of(name: str, text: str, is_unwritten: bool = False) -> Value:
-    return Value(name, text if len(text) <= LONGEST_TEXT else f"{text[: LONGEST_TEXT - 3]}...", is_unwritten)
+    """A long text ends after a whole member or element, so that no number is cut."""
+    if len(text) > LONGEST_TEXT:
+        kept = "".join(text[:LONGEST_TEXT].rpartition(", ")[:2]) or text[:LONGEST_TEXT].rpartition(" ")[0]
+        text = f"{kept}...{'}' * (kept.count('{') - kept.count('}'))}"
+    return Value(name, text, is_unwritten)
 
 
 def scalar_arguments(view: View) -> tuple[Value, ...]:
