@@ -10,6 +10,7 @@ from clverdict.api.parameters import Data
 from clverdict.debugging import Mistake, commands
 from clverdict.debugging.session import Voice
 from clverdict.jobs.debugging import session_on
+from clverdict.jobs.summary import filter_of
 from clverdict.probing.builder import Builder
 from clverdict.reducing.case import DEVICE, NEUTRAL_ADDRESS, as_stream
 from clverdict.reference.profile import Profile, own_device
@@ -84,10 +85,8 @@ class Dialogue:
 def debugging(process, folder, **settings):
     dialogue = Dialogue()
     voice = Voice(dialogue.said.append, lambda finding: f"<{finding.rule}>")
-    with (
-        chdir(folder),
-        session_on(process.saved(folder / "debug.cltrace"), Settings(**settings), voice) as dialogue.session,
-    ):
+    trace, settings = process.saved(folder / "debug.cltrace"), Settings(**settings)
+    with chdir(folder), session_on(trace, settings, filter_of(settings), voice) as dialogue.session:
         commands.guarded(dialogue.session.begin)
         dialogue.opening = "\n".join(dialogue.said)
         yield dialogue

@@ -24,7 +24,7 @@ MASKS = {
     r"\S*/pytest-\d+/(?:popen-gw\d+/)?[^/\s]+": "TMP",
     re.escape(f"{TESTS}/") + r"|\btests/": "",
     r"\S*/python[\d.]*\b": "python",
-    r"(?<=clverdict debug -- ).*": "COMMAND",
+    r"(?<= -- ).*(?=\n\Z)": "COMMAND",
     r"(?<=command )\d+|(?<=#)\d+|(?<=None of )\d+": "N",
     r"    This is a known fault .*\n(?:    .*\n)*": "",
     r"\b0x[\da-f]{8,}\b": "ADDRESS",

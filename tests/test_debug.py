@@ -271,6 +271,18 @@ def test_an_expression_has_the_value_that_the_kernel_gives_it(tmp_path):
             assert d.value(f"(long){text}") == d.value(f"out[{index}]") != "<unwritten>", text
 
 
+def test_a_malformed_or_huge_literal_is_no_crash(d):
+    assert [d.value(text) for text in ("0x1.8p1", "0x.8p1f", "0x1p99999", ".5")] == ["3", "1", "inf", "0.5"]
+    assert all(d.value(text) == f"`{text}` is no number." for text in ("0x.p1", "0x1.2.3p1", "1.2.3"))
+
+
+def test_it_opens_at_a_finding_that_is_not_hidden(tmp_path):
+    p = Process("kernel void k(global int *a) {\n  a[1] = 1; // clverdict: ignore\n  a[2] = 2;\n}")
+    p.run("k", [p.holding([0])], 1)
+    with debugging(p, tmp_path) as d:
+        assert (d.line, d.lines("finding 2", 1)) == (3, [2])
+
+
 def test_no_input_ends_the_session(d):
     dice = random.Random(2)
     words = [
@@ -449,6 +461,12 @@ def test_the_application_and_the_debugger_each_get_their_own_input(cli, compiled
     for options, given, value in (([], words, -1), (["--input", "number"], words, 5), (["-x", "words"], "6", 6)):
         outcome = cli("debug", *options, "--", program, env=no_driver, input=given)
         assert (outcome.status, outcome.out.splitlines()[-1]) == (0, f"$1 = {{<unwritten>, {value}}}"), outcome.err
+
+
+def test_a_callback_orders_commands_on_the_reference_as_under_check(cli, compiled):
+    program = compiled(CASES / "clean/callback_reuses_source.c")
+    outcome = cli("debug", "--on", "reference", "--", program, cwd=CASES / "clean", input="")
+    assert "There are no findings." in outcome.out
 
 
 def test_a_drivers_fault_opens_at_the_store_of_the_first_wrong_element(cli, compiled, defective):

@@ -16,12 +16,14 @@ import clverdict
 from clverdict.errors import UserError
 from clverdict.findings import RULES, CallName, Coverage, Finding
 from clverdict.findings.facts import driver, gaps
+from clverdict.findings.facts.builtins import Breach, OutsideDomain
 from clverdict.findings.kinship import Kinship
 from clverdict.report import text
-from clverdict.report.baseline import read_baseline
+from clverdict.report.baseline import Baseline, read_baseline
 from clverdict.report.control import Filter
 from clverdict.report.origins import Sources
 from clverdict.report.results import CHANGES, NO_EFFECT, Place, Report, WordedFinding
+from clverdict.report.words import worded
 from clverdict.report.words.aftermath import explanation
 
 HEAD = "kernel void k(global int *a, global int *out) {\nint i = get_global_id(0), lid = get_local_id(0);\n"
@@ -86,8 +88,11 @@ def test_every_rule_has_an_expected_output_and_each_of_those_a_test():
 
 
 def test_the_tutorials_example(cli):
-    outcome = cli("check", "--", sys.executable, "survey.py", cwd=TESTS.parent / "examples/survey")
+    outcome = cli("check", "--", sys.executable, "survey.py", cwd=(folder := TESTS.parent / "examples/survey"))
     assert [one["rule"] for one in outcome.errors] == ["out-of-bounds", "data-race", "uninitialized"]
+    words = "break within\nreverse-continue\nfinish\nprint frame[0] > 10\n"
+    said = cli("debug", "--on", "reference", "--", sys.executable, "survey.py", cwd=folder, input=words).out
+    assert said.splitlines()[-2:] == ["Value returned is $1 = 160", "$2 = 1"]
 
 
 # Causes.
@@ -119,6 +124,14 @@ def test_what_has_a_cause_of_its_own_and_what_follows(body, causes):
     assert causes_in(body) == causes
 
 
+def test_one_nan_is_one_cause_in_all_the_kernels_that_it_passes_through():
+    def causes(breach):
+        facts = OutsideDomain(breach, "store", (0,), ())
+        return len(Filter().select(worded(Finding(facts, "warning", kernel=name)) for name in ("blur", "sharpen")))
+
+    assert (causes(Breach.FINITE_MATHS), causes(Breach.EMPTY_RANGE)) == (1, 2)
+
+
 KEYS = st.lists(st.sampled_from("abcd"), max_size=2).map(tuple)
 
 
@@ -143,7 +156,29 @@ def test_many_faults_fit_a_screen_and_each_is_named(capsys):
     assert len(out.splitlines()) <= 80 and all(out.count(one.message) == 1 for one in findings) and "--all" in out
 
 
+def test_notes_alone_get_no_table(capsys):
+    notes = [WordedFinding(rule="lock-step", message="", severity="note", kernel=name) for name in "ab"]
+    text.Terminal(sys.stdout).report(Report(notes))
+    assert "gravest" not in capsys.readouterr().out
+
+
+def test_the_next_step_comes_to_the_same_finding(app, pocl):
+    words = app("check", "--kernel", "collide", "--limit", "group-size=64", "--", "APP", "1", "race").err.split()
+    out = app(*words[words.index("next:") + 2 :], env=pocl, input="").out
+    assert out.splitlines()[1].startswith("error[data-race]") and "reference" in words[words.index("next:") :]
+
+
 # Fixes.
+
+MAXIMUM = """int old = {};
+while (old < i) {{ int seen = atomic_cmpxchg(a, old, i); if (seen == old) break; old = seen; }}"""
+
+
+def test_a_read_that_can_skip_the_exchange_is_no_guess_and_its_fix_cures_it():
+    [race] = Filter().select(found_in(MAXIMUM.format("*a")))
+    assert race.severity == "warning" and "atomic_or(p, 0)" in race.fix
+    assert found_in(MAXIMUM.format("atomic_or(a, 0)")) == []
+
 
 HANDOVER = """if (lid) return;
 a[1 + i] = 1;
@@ -280,6 +315,21 @@ def test_a_baseline_hides_what_it_holds_and_no_more(tmp_path, body, new):
     assert (len(wanted.select(found)), wanted.count_hidden(found)[1]) == (new, len(found) - new)
 
 
+def test_a_baseline_does_not_hide_a_new_call_of_a_known_helper():
+    helper, known = "int at(global int *p, int j) { return p[j]; }\n", "out[i] = at(a, i + 1);"
+    wanted = Filter(baseline=Baseline(found_in(known, helper)))
+    [new] = wanted.select(found_in(f"{known}\nout[i] += at(a, -lid);", helper))
+    assert new.related_lines == [5]
+
+
+def test_a_baseline_tells_the_hosts_lines_apart_where_a_finding_names_a_kernel():
+    known, new = (
+        WordedFinding(rule="invalid-call", message="", kernel="k", places=[Place("", "a.c", 1, text=code, host=True)])
+        for code in ("blur(first);", "blur(second);")
+    )
+    assert (Baseline([known]).holds(known), Baseline([known]).holds(new)) == (True, False)
+
+
 def test_a_baseline_hides_neither_a_gap_nor_a_graver_finding_nor_another_driver(tmp_path):
     gap, wrong = WordedFinding(rule="not-judged", message="x"), {"rule": "wrong-result", "message": "", "kernel": "k"}
     known = [gap, WordedFinding(rule="data-race", message="", severity="warning"), WordedFinding(driver="A", **wrong)]
@@ -348,6 +398,14 @@ def test_whether_the_faults_explain_the_driver(effect, facts, answer):
     assert answer in explanation([race], [], others, Coverage(bytes=4, bytes_compared=4))
     assert not explanation([], [], others, Coverage(bytes=4, bytes_compared=4))
     assert ("although hidden" in explanation([], [race], others, Coverage())) == isinstance(facts, gaps.Spoiled)
+
+
+def test_a_difference_in_no_named_memory_is_still_a_sentence():
+    fault, spoiled = (
+        WordedFinding(rule="invalid-call", message=""),
+        Finding(gaps.Spoiled(), call=CallName("clFinish", 9)),
+    )
+    assert explanation([fault], [], [spoiled], Coverage()).startswith("its result differs")
 
 
 def test_exact_pools_leave_the_applications_own_start_alone(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ from clverdict import cache
 from clverdict.debugging import Mistake, commands
 from clverdict.debugging.session import Session, Voice
 from clverdict.jobs.debugging import recorded, session_on
+from clverdict.jobs.summary import filter_of
 from clverdict.report.results import WordedFinding
 from clverdict.report.text import Terminal, plain, printable
 from clverdict.settings import Settings
@@ -84,14 +85,16 @@ def debug(options: Namespace, settings: Settings) -> None:
 
     output, errors = Terminal(sys.stdout), Terminal(sys.stderr)
     is_typed = not options.script and sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
+    wanted = filter_of(settings)
     with ExitStack() as stack:
         source = stack.enter_context(open(options.script or 0, "rb", closefd=bool(options.script)))
         trace = vars(options).get("trace")
         if not trace:
+            on_reference = any((options.on, options.like, options.limit, options.exact_pools))
             has_commands = not options.script and not source.isatty()
             with _input_from(options.input or (Path(os.devnull) if has_commands else None)):
-                trace = stack.enter_context(recorded(options.command, settings, bool(options.on or options.like)))
+                trace = stack.enter_context(recorded(options.command, settings, on_reference))
         session = stack.enter_context(
-            session_on(trace, settings, Voice(say, describe), options.process, errors.progress)
+            session_on(trace, settings, wanted, Voice(say, describe), options.process, errors.progress)
         )
         _converse(session, _typed() if is_typed else map(_decoded, source), is_typed)

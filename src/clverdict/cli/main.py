@@ -49,17 +49,21 @@ def _timeout(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _control(parser: argparse.ArgumentParser) -> None:
-    _outputs(parser)
-    _timeout(parser)
+def _hiding(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--suppressions", action="append", metavar="FILE", help="lines of RULE [KERNEL [LINE]] to leave out"
     )
     parser.add_argument(
         "--kernel", action="append", dest="kernels", metavar="PATTERN", help="report only on these kernels"
     )
-    parser.add_argument("--max-findings", type=int, metavar="N", help="report at most N findings (default 100)")
     parser.add_argument("--baseline", metavar="FILE", help="hide the findings that an earlier --json FILE holds")
+
+
+def _control(parser: argparse.ArgumentParser) -> None:
+    _outputs(parser)
+    _timeout(parser)
+    _hiding(parser)
+    parser.add_argument("--max-findings", type=int, metavar="N", help="report at most N findings (default 100)")
     parser.add_argument(
         "--all", dest="show_all", action="store_const", const=True, help="report every finding by itself and in full"
     )
@@ -139,11 +143,15 @@ def parser() -> argparse.ArgumentParser:
     debug.add_argument("-x", dest="script", type=Path, metavar="FILE", help="read the debugger's commands from here")
     debug.add_argument("--input", type=Path, metavar="FILE", help="the application's standard input")
     debug.add_argument("--on", choices=["reference"], help="run the application there, as `check` does")
-    debug.add_argument("--like", metavar="DEVICE", help="as for `check`; it implies --on reference")
+    as_check = "as for `check`; it implies --on reference"
+    debug.add_argument("--like", metavar="DEVICE", help=as_check)
+    debug.add_argument("--limit", action="append", metavar="NAME=VALUE", help=as_check)
+    debug.add_argument("--exact-pools", action="store_const", const=True, help=as_check)
     debug.add_argument("--as-gpu", action="store_const", const=True, help="as for `run`")
     debug.add_argument("--lock-step", type=int, metavar="WIDTH", help="as for `run`")
     debug.add_argument("--process", type=int, metavar="N", help="look at this process of the trace; the first is 0")
     _timeout(debug)
+    _hiding(debug)
     show = command("show", "list the calls, programs and data in a trace")
     show.add_argument("--calls", action="append", default=[], metavar="PATTERN", help="only these, as in 'clEnqueue*'")
     show.add_argument("--commands", metavar="FIRST[-LAST]", help="only these numbers")

@@ -18,7 +18,9 @@ Operation = Callable[[Any, Any], Any]
 COMPARISONS: dict[str, Operation] = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, ">": operator.gt}
 COMPARISONS |= {"<=": operator.le, ">=": operator.ge}
 _SHARED: dict[str, Operation] = {"+": operator.add, "-": operator.sub, "*": operator.mul, "min": min, "max": max}
-_REAL = re.compile(r"(0x[\da-f.]+p[-+]?\d+|(?:\d*\.\d*|\d+(?=e))(?:e[-+]?\d+)?)([fh]?)")
+_REAL = re.compile(
+    r"(0x(?=\.?[\da-f])[\da-f]*\.?[\da-f]*p[-+]?\d+|(?:\d+\.\d*|\.\d+|\d+(?=e))(?:e[-+]?\d+)?)([fh]?)", re.A
+)
 _WHOLE = re.compile(r"(0x[\da-f]+|0b[01]+|0[0-7]*|[1-9]\d*)(u?l{0,2}|l{1,2}u)")
 
 
@@ -42,12 +44,18 @@ _ON_INTEGERS |= {
 _ON_REALS: dict[str, Operation] = _SHARED | {"/": _ratio}
 
 
+def _real(digits: str) -> float:
+    try:
+        return float.fromhex(digits) if "x" in digits else float(digits)
+    except OverflowError:
+        return math.inf
+
+
 def literal(text: str) -> Datum:
     if re.fullmatch(r"'(?:[^\\]|\\(?:[abfnrtv'\"\\]|[0-7]{1,3}|x[\da-fA-F]{2}))'", text):
         return Datum.of(INT, ord(ast.literal_eval(text)))
-    if (real := _REAL.fullmatch(text.lower())) and real[1] != ".":
-        size = {"f": 4, "h": 2, "": 8}[real[2]]
-        return Datum.of(v.number("float", size), float.fromhex(real[1]) if "x" in real[1] else float(real[1]))
+    if real := _REAL.fullmatch(text.lower()):
+        return Datum.of(v.number("float", {"f": 4, "h": 2, "": 8}[real[2]]), _real(real[1]))
     if not (whole := _WHOLE.fullmatch(text.lower())) or len(text) > 70:
         raise Mistake(f"`{text}` is no number.")
     digits, suffix = whole.groups()

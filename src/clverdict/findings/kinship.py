@@ -14,6 +14,7 @@ from clverdict.api.constants import Status
 from clverdict.findings.facts import gaps, host
 from clverdict.findings.facts import kernel as k
 from clverdict.findings.facts.build import SourceWarning, Why
+from clverdict.findings.facts.builtins import Breach, OutsideDomain
 from clverdict.findings.finding import Facts, Finding
 from clverdict.findings.lines import shape_of
 from clverdict.findings.rules import RULES
@@ -92,6 +93,8 @@ def _copies(finding: Finding) -> Iterator[Key]:
         yield from _copies_of_race(facts, finding)
     elif isinstance(facts, SourceWarning):
         yield facts.concern.why, facts.concern.why in ONE_HABIT or (facts.concern.subject, statements)
+    elif isinstance(facts, OutsideDomain) and facts.breach is Breach.FINITE_MATHS:
+        yield (facts.breach,)  # one NaN breaks the options' promise in each kernel that it passes through
     elif isinstance(facts, k.Forbidden) and facts.by != "constant":
         yield from ((facts.by, subject.variable, sharer) for sharer in (finding.kernel, subject.owner))
     elif isinstance(facts, k.Aliasing):

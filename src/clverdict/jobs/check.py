@@ -20,7 +20,7 @@ from clverdict.findings.facts import gaps
 from clverdict.jobs.capture import preprocessor
 from clverdict.jobs.herald import Announce, Herald
 from clverdict.jobs.loading import Loader
-from clverdict.jobs.summary import filter_of, idleness, summary
+from clverdict.jobs.summary import debug_options, filter_of, idleness, summary
 from clverdict.jobs.timeline import Log
 from clverdict.reference import likeness
 from clverdict.reference.callers import name_callers
@@ -170,7 +170,7 @@ def check(
     idle = idleness(coverage, sum(server.calls for server in servers), missing_type)
     report = summary(findings, coverage, wanted, idle)
     report.drivers, report.app_status = [Row("", (checker.like or Likeness()).label, report.verdict)], status
-    report.command = list(command)
+    report.debug_arguments = [*debug_options(settings, on_reference=True), "--", *command]
     for index, server in sorted(checker.servers.items()) if timeline else ():
         report.timelines.append(checker.logs[index].timeline(f"process {index}", map(worded, list(server.p.findings))))
     return report

@@ -19,6 +19,7 @@ from clverdict.jobs.verdicts import Patience
 from clverdict.judging.trial import Court, Ruling
 from clverdict.reference.callers import name_callers, trail_of
 from clverdict.reference.platform import Platform
+from clverdict.report.control import Filter
 from clverdict.report.notes import shown_path
 from clverdict.report.origins import Sources
 from clverdict.report.results import Place, WordedFinding
@@ -83,13 +84,20 @@ def _places(platform: Platform, is_local: bool) -> Places:
 
 @contextmanager
 def session_on(
-    trace: Path, settings: Settings, voice: Voice, process: int | None = None, progress: Progress = silent
+    trace: Path,
+    settings: Settings,
+    wanted: Filter,
+    voice: Voice,
+    process: int | None = None,
+    progress: Progress = silent,
 ) -> Iterator[Session]:
-    """It stands nowhere until it is told to `begin`."""
+    """It stands nowhere until it is told to `begin`. The findings that are not `wanted` come last."""
     ruling = _ruling(trace, settings, process, progress)
     audit = ruling.hearing.audit
+    places = _places(audit.platform, cache.is_own(trace))
+    leads = sorted(leads_of(ruling), key=lambda lead: wanted.hides(places.worded(lead.finding)))
     with closing(History(audit)) as history:
-        session = Session(history, leads_of(ruling), _places(audit.platform, cache.is_own(trace)), voice)
+        session = Session(history, leads, places, voice)
         if not session.launches:
             raise UserError("the reference has run no launch, so there is nothing to debug")
         progress("")

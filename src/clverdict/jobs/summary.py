@@ -22,6 +22,18 @@ def filter_of(settings: Settings) -> Filter:
     return Filter(suppressions, settings.kernels, limit, baseline, not settings.show_all, Sources(Path.cwd()))
 
 
+def debug_options(settings: Settings, on_reference: bool) -> list[str]:
+    """Those with which `debug` runs a command as these settings did, and opens at a finding that they show."""
+    values: list[tuple[str, object]] = [("--lock-step", settings.lock_step), ("--baseline", settings.baseline)]
+    values += [("--suppressions", name) for name in settings.suppressions]
+    values += [("--kernel", pattern) for pattern in settings.kernels]
+    if on_reference:
+        values += [("--on", "reference"), ("--like", settings.like)]
+        values += [("--limit", f"{name}={value}") for name, value in settings.limits.items()]
+    flags = ["--exact-pools"] if on_reference and settings.exact_pools else []
+    return [*(word for option, value in values if value for word in (option, str(value))), *flags]
+
+
 def idleness(coverage: Coverage, calls: int, missing_type: int = 0, may_pose: bool = False) -> Iterator[Finding]:
     """A run in which nothing was launched or transferred has judged nothing."""
     if not calls:

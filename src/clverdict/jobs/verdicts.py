@@ -16,6 +16,7 @@ from clverdict.findings.facts.gaps import Endless, Interrupted
 from clverdict.jobs import REFERENCE, Progress, capture, listing, silent
 from clverdict.jobs.bench import Bench
 from clverdict.jobs.herald import Announce
+from clverdict.jobs.summary import debug_options
 from clverdict.judging.audit import Audit
 from clverdict.judging.trial import PATIENCE
 from clverdict.reference.launch.watchdog import Limits
@@ -133,4 +134,5 @@ def run(
         report.app_status = status
         if not is_empty and (trace or (report.verdict != "clean" and bench.calls)):
             report.trace = str(trace) if trace else _keep(path, command)
+    report.debug_arguments = [*debug_options(settings, on_reference=False), report.trace] if report.trace else []
     return report

@@ -26,7 +26,8 @@ def _some(names: Sequence[str], most: int | None) -> list[str]:
 
 def call_path(trail: Sequence[Place], most: int | None = None) -> str:
     """A place, and at `most` so many of the calls that lead to it."""
-    calls = [f"from {_at(place, previous)}" for previous, place in pairwise(trail)]
+    steps = (pair for pair in pairwise(trail) if _at(pair[0]) != _at(pair[1]))
+    calls = [f"from {_at(place, previous)}" for previous, place in steps]
     return ", ".join((_at(trail[0]), *_some(calls, most)))
 
 

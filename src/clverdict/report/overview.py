@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from clverdict.report.results import WordedFinding
 
 HEADINGS = ("kernel", "errors", "warnings", "gravest")
-OUTSIDE_KERNELS = "(host)"
 MOST_NAMED = 3
 
 
@@ -17,6 +16,10 @@ def _brief(cause: WordedFinding, copies: list[WordedFinding]) -> str:
     return cause.rule + where + (f" ({', '.join(remarks)})" if remarks else "")
 
 
+def _outside_kernels(cause: WordedFinding) -> str:
+    return "(source)" if any(not place.host for place in cause.places) else "(host)"
+
+
 def rows(findings: Iterable[WordedFinding]) -> list[tuple[str, ...]]:
     """Of the program's faults, which come the gravest first. A consequence does not count."""
     kernels: dict[str, list[tuple[str, str]]] = {}
@@ -24,7 +27,7 @@ def rows(findings: Iterable[WordedFinding]) -> list[tuple[str, ...]]:
         if cause.blame == "program" and cause.severity != "note" and not cause.cause:
             for kernel in dict.fromkeys(one.kernel for one in cause.copies):
                 brief = _brief(cause, [one for one in cause.copies if one.kernel == kernel])
-                kernels.setdefault(kernel or OUTSIDE_KERNELS, []).append((cause.severity, brief))
+                kernels.setdefault(kernel or _outside_kernels(cause), []).append((cause.severity, brief))
     found: list[tuple[str, ...]] = []
     for name, causes in kernels.items():
         errors = [brief for severity, brief in causes if severity == "error"]

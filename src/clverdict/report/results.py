@@ -253,8 +253,8 @@ class Report(Struct):
     app_status: int | None = None
     trace: str | None = None
     """Where the recording was kept."""
-    command: list[str] = field(default_factory=list)
-    """That `check` has run. It is never in the JSON."""
+    debug_arguments: list[str] = field(default_factory=list)
+    """With these, `debug` comes to the same findings. They are never in the JSON."""
     bundle: str | None = None
     triggers: list[str] = field(default_factory=list)
     workarounds: list[str] = field(default_factory=list)
@@ -279,8 +279,8 @@ class Report(Struct):
         """The words of the command that a fault calls for, if there is one."""
         errors = [one for one in self.findings if one.severity == "error" and one.rule != "app-failed"]
         in_kernel = any(one.blame == "program" and one.kernel and one.line for one in errors)
-        if self.verdict == "program-fault" and in_kernel and (self.trace or self.command):
-            return ["clverdict", "debug", *([self.trace] if self.trace else ["--", *self.command])]
+        if self.verdict == "program-fault" and in_kernel and self.debug_arguments:
+            return ["clverdict", "debug", *self.debug_arguments]
         if self.trace and self.verdict.endswith("fault") and any(one.rule != "build-error" for one in errors):
             return ["clverdict", "reduce", self.trace, "-o", "report"]
         return []
@@ -290,7 +290,7 @@ class Report(Struct):
 
         findings = [finding.as_json() for finding in self.findings]
         extras = {name: value for name, value in msgspec.structs.asdict(self).items() if value not in (None, [])}
-        extras = {name: value for name, value in extras.items() if name not in ("timelines", "command")}
+        extras = {name: value for name, value in extras.items() if name not in ("timelines", "debug_arguments")}
         whole = {"format": 1, "verdict": self.verdict} | extras | {"findings": findings}
         plain = msgspec.to_builtins(whole)
         if self.coverage:

@@ -193,7 +193,8 @@ class Terminal:
         faults = [one for one in report.findings if one.blame == "program" and not one.cause and one.rule != "leak"]
         if len(faults) < 2 and all(self._told.get(one.key) == one.count for one in faults):
             return
-        rows = overview.rows(report.findings)
+        if not (rows := overview.rows(report.findings)):
+            return
         shown = rows[:MOST_KERNELS] if self._is_brief else rows
         rest = [f"and {counted(len(rows) - len(shown), 'more kernel')}"] if rows != shown else []
         self.write(*map(printable, table([overview.HEADINGS, *shown])), *rest, "")

@@ -64,8 +64,9 @@ RULES = {
         "orders nothing else. OpenCL 1.x atomics and fences count as device-wide; "
         "C11 atomics follow their order and scope. Two writes of the same value are a warning, and so is a plain "
         "read of a word that is otherwise only compare-exchanged. That read is no finding where it is only the guess "
-        "with which a compare-exchange loop begins. Three or more errors that are gone once neighbouring "
-        "work-items run in lock step are reported as one race.",
+        "with which a compare-exchange loop begins. It is more than a guess if it can skip the exchange, as in a "
+        "maximum with an early exit. Three or more errors that are gone once neighbouring work-items run in lock "
+        "step are reported as one race.",
         excuses=True,
     ),
     "lock-step": Rule(

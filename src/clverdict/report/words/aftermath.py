@@ -18,7 +18,7 @@ def _named(faults: Sequence[WordedFinding]) -> str:
 
 
 def _difference(finding: Finding, spoiled: gaps.Spoiled) -> str:
-    return f"{spoiled.memory} differs from the reference's at {command(finding.call)}"
+    return f"{spoiled.memory or 'its result'} differs from the reference's at {command(finding.call)}"
 
 
 def _upstream(faults: Sequence[WordedFinding], spoiled: gaps.Spoiled) -> list[WordedFinding]:

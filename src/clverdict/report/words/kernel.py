@@ -125,6 +125,8 @@ def _race_fix(facts: k.Race, finding: Finding) -> str:
         return f"An atomic alone orders nothing else. Put mem_fence(CLK_GLOBAL_MEM_FENCE) {where}{others}."
     if kinds == {"atomic"}:
         return "Give the atomics a scope that includes both work-items."
+    if kinds == {"atomic", "read"} and finding.severity == "warning":
+        return "Read it atomically too, as with atomic_or(p, 0) or atomic_load_explicit."
     if "atomic" in kinds:
         apart = f"put barrier({FENCES[fence]}) between the two" if fence else "move it to another launch"
         return f"Make the plain access atomic too, or {apart}."
@@ -132,7 +134,8 @@ def _race_fix(facts: k.Race, finding: Finding) -> str:
         return "Several work-items update one element. Use an atomic function, or give each its own element."
     if fence:
         return f"Put barrier({FENCES[fence]}) between the two, where all work-items of the group reach it."
-    return "They race across work-groups, which no barrier orders. Use a second buffer, a second launch or atomics."
+    across = f"They {'also ' * bool(facts.missing_fence)}race across work-groups, which no barrier orders."
+    return f"{across} Use a second buffer, a second launch or atomics."
 
 
 @words.register
