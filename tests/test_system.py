@@ -19,7 +19,7 @@ from clverdict.compiler.target import parse_options
 from clverdict.drivers.worker import Library, run_worker
 from clverdict.reference.pages import LARGE, Pages
 from clverdict.reference.profile import Profile, own_device
-from clverdict.system import processes
+from clverdict.system import console, processes
 
 TARGET = Profile(own_device(64)).target
 SLEEPER = [sys.executable, "-Ic", "import time; print(flush=True); time.sleep(100)"]
@@ -37,6 +37,11 @@ def test_large_ranges_are_filled_to_the_byte():
     pages.set_all_bits(5, size)
     pages.clear(7, LARGE + 1)
     assert bytes(pages.view) == bytes(5) + b"\xff" * 2 + bytes(LARGE + 1) + b"\xff" * (LARGE - 3) + bytes(LARGE - 5)
+
+
+def test_the_null_device_is_no_terminal():
+    with open(os.devnull, "w") as nowhere:
+        assert (console.is_terminal(nowhere), console.takes_escapes(nowhere)) == (False, False)
 
 
 def test_a_family_keeps_track_of_an_orphan_and_ends_it():

@@ -96,6 +96,8 @@ def test_a_driver_that_is_reached_past_the_shim_is_not_passed_over(record, reach
     assert Opaque(session.BYPASSED) in unseen
     done, _ = record(reacher, "load", linked_in)
     assert (done.returncode, "linked in" in done.stderr) == (4, True)
+    done = python("-m", "clverdict", "record", "-o", "t.cltrace", "--", reacher, "load", linked_in, cwd=tmp_path)
+    assert f"the trace is incomplete: {session.BYPASSED}" in done.stderr
 
 
 def test_the_files_that_a_build_includes_are_recorded(record, cli, tmp_path):

@@ -165,9 +165,11 @@ def record(options: Namespace) -> int:
 
     settings, had_one = _settings(options), outputs.holds_anything(options.output)
     patience = options.timeout and (lambda process, calls, seconds: seconds < settings.timeout)
-    status, is_empty = record(options.command, options.output, settings.timeout, patience, settings.as_gpu)
+    status, is_empty, lost = record(options.command, options.output, settings.timeout, patience, settings.as_gpu)
     if status is None:
         raise KeyboardInterrupt
+    for one in lost:
+        print(printable(f"clverdict: the trace is incomplete: {one.reason}"), file=sys.stderr)
     if is_empty:
         result = f"{options.output} is left as it was" if had_one else "the trace is empty"
         print(f"clverdict: the application made no OpenCL call through clverdict, so {result}", file=sys.stderr)

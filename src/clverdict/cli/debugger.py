@@ -84,14 +84,14 @@ def debug(options: Namespace, settings: Settings) -> None:
         return plain([finding])
 
     output, errors = Terminal(sys.stdout), Terminal(sys.stderr)
-    is_typed = not options.script and sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
+    is_typed = not options.script and sys.stdin is not None and all(map(console.is_terminal, (sys.stdin, sys.stdout)))
     wanted = filter_of(settings)
     with ExitStack() as stack:
         source = stack.enter_context(open(options.script or 0, "rb", closefd=bool(options.script)))
         trace = vars(options).get("trace")
         if not trace:
             on_reference = any((options.on, options.like, options.limit, options.exact_pools))
-            has_commands = not options.script and not source.isatty()
+            has_commands = not options.script and not console.is_terminal(source)
             with _input_from(options.input or (Path(os.devnull) if has_commands else None)):
                 trace = stack.enter_context(recorded(options.command, settings, on_reference))
         session = stack.enter_context(

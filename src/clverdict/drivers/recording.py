@@ -155,6 +155,8 @@ class Recording(NamedTuple):
     """The command's, or minus the signal that killed it. None if we were interrupted; the trace is then cut off."""
     is_empty: bool
     """No process used OpenCL. An old trace at the path is then still there."""
+    lost: Sequence[Opaque] = ()
+    """The processes that were not recorded."""
 
 
 def record(
@@ -199,4 +201,4 @@ def record(
             whole = True
     finally:
         writer.close(whole)
-    return Recording(status, writer.is_empty)
+    return Recording(status, writer.is_empty, lost)

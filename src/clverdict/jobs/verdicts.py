@@ -122,7 +122,7 @@ def run(
     bench = Bench(settings, on, progress, local=True, timeline=timeline, announce=announce)
     with tempfile.TemporaryDirectory(prefix="clverdict-") as folder:
         path = trace or Path(folder, "run.cltrace")
-        status, is_empty = capture.record(
+        status, is_empty, _ = capture.record(
             command, path, settings.timeout, Patience(path, settings.timeout), settings.as_gpu
         )
         if is_empty:  # an old trace may be there

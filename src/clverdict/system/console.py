@@ -14,6 +14,7 @@ raw_console = _side.raw_console
 encoding = _side.encoding
 """For a standard stream, given the one that Python chose."""
 is_broken_pipe = _side.is_broken_pipe
+is_terminal = _side.is_terminal
 takes_escapes = _side.takes_escapes
 """Whether the stream is a terminal that obeys the codes for colours and for erasing a line."""
 exit_at_once = _side.exit_at_once

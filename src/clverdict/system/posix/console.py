@@ -2,7 +2,7 @@ import io
 import os
 import signal
 import sys
-from typing import NoReturn, TextIO
+from typing import IO, Any, NoReturn
 
 assert sys.platform != "win32"
 
@@ -21,8 +21,11 @@ def is_broken_pipe(error: OSError) -> bool:
     return isinstance(error, BrokenPipeError)
 
 
-def takes_escapes(stream: TextIO) -> bool:
+def is_terminal(stream: IO[Any]) -> bool:
     return stream.isatty()
+
+
+takes_escapes = is_terminal
 
 
 def exit_at_once(status: int) -> NoReturn:

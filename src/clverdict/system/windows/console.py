@@ -5,7 +5,7 @@ import msvcrt
 import signal
 import sys
 from ctypes.wintypes import BOOL, DWORD, HANDLE, LPVOID, UINT
-from typing import NoReturn, TextIO
+from typing import IO, Any, NoReturn
 
 assert sys.platform == "win32"
 
@@ -37,7 +37,11 @@ def is_broken_pipe(error: OSError) -> bool:
     return error.errno in (errno.EPIPE, errno.EINVAL)
 
 
-def takes_escapes(stream: TextIO) -> bool:
+def is_terminal(stream: IO[Any]) -> bool:
+    return stream.isatty() and _mode(stream.fileno()) is not None
+
+
+def takes_escapes(stream: IO[Any]) -> bool:
     if not stream.isatty() or (mode := _mode(stream.fileno())) is None:
         return False
     return bool(_set_mode(msvcrt.get_osfhandle(stream.fileno()), mode | _PROCESSED_OUTPUT | _VIRTUAL_TERMINAL))
