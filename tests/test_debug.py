@@ -276,6 +276,11 @@ def test_a_malformed_or_huge_literal_is_no_crash(d):
     assert all(d.value(text) == f"`{text}` is no number." for text in ("0x.p1", "0x1.2.3p1", "1.2.3"))
 
 
+def test_a_root_needs_a_float(d):
+    assert [d.value(text) for text in ("sqrt(-1.0)", "sqrt((float2)4)")] == ["nan", "{2, 2}"]
+    assert d.value("sqrt(-1)") == "`sqrt` takes floating-point numbers."
+
+
 def test_it_opens_at_a_finding_that_is_not_hidden(tmp_path):
     p = Process("kernel void k(global int *a) {\n  a[1] = 1; // clverdict: ignore\n  a[2] = 2;\n}")
     p.run("k", [p.holding([0])], 1)

@@ -222,10 +222,10 @@ def test_a_races_fix_fits_its_kind(body, advice):
 @pytest.mark.parametrize(
     ("element", "size", "said"),
     [
-        ("struct { int kind; float4 v; }", 20 * 64, "`p[40].v`|float4 v at byte 16|64 of 20 bytes"),
-        ("struct { char kind; double v; }", 9 * 61, "61 of 9 bytes"),
+        ("struct { int kind; float4 v; }", 20 * 64, "`p[40].v`|float4 v at byte 16|64 elements of 20 bytes"),
+        ("struct { char kind; double v; }", 9 * 61, "61 elements of 9 bytes"),
         ("struct { int kind; float4 v; }", 32 * 60, "`p[60].v`|60 elements|Guard the index"),
-        ("float3", 12 * 64, "64 of 12 bytes|vload3"),
+        ("float3", 12 * 64, "64 elements of 12 bytes|vload3"),
         ("float", 64, "multiply it by 4"),
     ],
 )

@@ -139,6 +139,8 @@ class Scope:
             return Datum.of(INT, self.view.request.dimensions)
         if name in ("min", "max", "fmin", "fmax") and len(args) == 2:
             return arithmetic.binary(name[-3:], *args)
+        if name == "sqrt" and any((one.type.part or one.type).kind != "float" for one in args):
+            raise Mistake("`sqrt` takes floating-point numbers.")
         if name in _MATHS and len(args) == 1:
             return arithmetic.on_each_lane(_MATHS[name][0], args[0], _MATHS[name][1])
         if prefix in ("as", "convert") and (kind := v.built_in(rest)) and len(args) == 1:

@@ -55,10 +55,11 @@ def element(access: k.MemoryAccess) -> str:
 
 def _layout_words(facts: k.OutOfBounds, found: Words) -> Words:
     memory, on_host = facts.memory, facts.size_on_host
+    count = memory.size // on_host
     inside = ", ".join(f"{one.type} {one.name} at byte {one.offset}" for one in memory.members[:MOST_MEMBERS])
     found.details = [
         f"`{memory.type}` takes {memory.element} bytes in a kernel" + f": {inside}" * bool(inside),
-        f"the buffer fits {memory.size // on_host:,} of {on_host} bytes, which is that type without its padding",
+        f"the buffer fits {counted(count, 'element')} of {on_host} bytes, which is that type without its padding",
     ]
     found.fix = (
         "Lay the host's elements out as the kernel does: use the cl_ vector types, or NumPy's of pyopencl.cltypes."
@@ -300,7 +301,7 @@ def _undefined_used(facts: k.UndefinedUsed, finding: Finding) -> Words:
 @words.register
 def _undefined_received(facts: k.UndefinedReceived, finding: Finding) -> Words:
     scene = finding.scene
-    use = f"{who(scene.item)} computes one here" if scene and scene.item else "they are computed here"
+    use = f"{who(scene.item)} uses that value here" if scene and scene.item else "they are computed here"
     found = undefined_words(facts.origin, received(facts), use, scene)
     if facts.origin.name == facts.memory:
         earlier = f"`{scene.unwritten}`, which was" if scene and scene.unwritten else "its earlier contents, which were"
