@@ -1,9 +1,9 @@
 """Recognises a listed fault by its nature, also inside an application that the list's author never saw.
 
 An entry's signs must all hold: the rule, the call, what the command or the kernel has, and how the data is wrong. For a
-fault in a kernel that is not enough, so its entry also has an experiment. Either the reference imitates the fault, and
-must then allow what the driver gave; or the driver runs a source without the trigger, and must then be right. A fault
-whose experiment cannot be made, for want of the driver, is not called known.
+fault in a kernel that is seldom enough, so its entry may also have an experiment. Either the reference imitates the
+fault, and must then allow what the driver gave; or the driver runs a source without the trigger, and must then be
+right. A fault whose experiment cannot be made, for want of the driver, is not called known.
 """
 
 import re
