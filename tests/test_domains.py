@@ -44,7 +44,7 @@ def test_kernel(name):
         assert breaches(rig) == expected, [one.message for one in found]
         assert all(one.severity == "warning" for one in found)
     is_open = any(one.slack is not None and np.isinf(one.slack).any() for one in rig.contents)
-    assert is_open or not expected or name == "bits of a NaN"
+    assert is_open or not expected or name in ("bits of a NaN", "cast of a large constant that a mask drops")
 
 
 def test_a_finding_has_the_operands_and_the_use():

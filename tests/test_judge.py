@@ -165,3 +165,24 @@ def test_a_thread_that_only_writes_svm_gets_no_driver_accused(cli, pocl):
     outcome = cli("run", "--", sys.executable, "-c", SILENT_THREAD, env=pocl)
     assert outcome.report["coverage"]["launches"] == 1, outcome.err
     assert not any(one["blame"] == "driver" for one in outcome.errors), outcome.err
+
+
+MASKED_CAST = """
+import sys, numpy as np, pyopencl as cl
+context = cl.create_some_context(interactive=False)
+queue, out = cl.CommandQueue(context), np.zeros(2, np.int32)
+source = "kernel void k(global int *out) { float big = %s; out[0] = 5 + ((int)big & out[1]); }" % sys.argv[1]
+mem = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=out)
+cl.Program(context, source).build().k(queue, (1,), None, mem)
+cl.enqueue_copy(queue, out, mem)
+"""
+
+
+@pytest.mark.parametrize(("big", "verdict"), [("1e20f", "inconclusive"), ("1e20f + out[1]", "driver-fault")])
+def test_no_driver_is_held_to_a_cast_that_it_can_fold(cli, pocl, tmp_path, big, verdict):
+    assert cli("record", "-o", "own.cltrace", "--", sys.executable, "-c", MASKED_CAST, big, env=pocl).status == 0
+    wrong = Data(np.array([77, 0], np.int32).tobytes())
+    [records] = file.read(tmp_path / "own.cltrace")
+    altered = [replace(one, data=wrong) if isinstance(one, Delivery) else one for one in records]
+    file.write(tmp_path / "altered.cltrace", [altered])
+    assert cli("judge", "altered.cltrace").report["verdict"] == verdict

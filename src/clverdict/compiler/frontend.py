@@ -271,9 +271,9 @@ def preprocess(source: Source, target: Target) -> str | None:
     return _sealed(source, target, ["-E", "-P"], "preprocess").ir
 
 
-def preprocess_to_scan(source: Source, target: Target) -> str:
+def preprocess_to_scan(source: Source, target: Target, purpose: Purpose = "scan") -> str:
     """The source with its macros resolved, and with markers of the form `# LINE "FILE"`."""
-    return _sealed(source, target, ["-E", "-w"], "scan").ir or ""
+    return _sealed(source, target, ["-E", "-w"], purpose).ir or ""
 
 
 def beyond_the_standard(source: Source, target: Target) -> Diagnostic | None:

@@ -19,7 +19,7 @@ from clverdict.compiler import definitions, frontend
 from clverdict.compiler.frontend import CONSTRUCTOR, KERNEL_BODY, Diagnostic, Source
 from clverdict.compiler.ir.module import NAME, Module
 from clverdict.compiler.macros import vendor_macros
-from clverdict.compiler.prelude import OWN_TEXTS, device_macros
+from clverdict.compiler.prelude import OWN_TEXTS, SPELT, device_macros
 from clverdict.compiler.target import Options, Target, language_of
 from clverdict.findings.facts.build import Concern, Why
 
@@ -56,6 +56,7 @@ _OPAQUE = r"image[123]d\w*_t|sampler_t|event_t"
 WORTH_A_SCAN = re.compile(
     rf"pragma|Pragma|bool|enum|as_\w+\(|memory_order|memory_scope|FP_ILOGB|__OPENCL_VERSION__|{_OPAQUE}|{'|'.join(OWN_TEXTS)}".encode()
 )
+MAKES_STRINGS = re.compile(rb"#[ \t]*define[ \t]+\w+\((?:\\\r?\n|.)*?(?<!#)#(?!#)")
 JUMPS = re.compile(rb"goto|switch")
 MARKER = re.compile(r'^# (\d+) "(.*)".*\n', re.M)
 LITERAL = re.compile(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'""")
@@ -103,8 +104,13 @@ def _of_warnings(diagnostics: list[Diagnostic]) -> Iterator[Concern]:
             yield from_diagnostic(WARNINGS[one.option], one)
 
 
+def _emptied(literal: re.Match[str]) -> str:
+    spelt = re.search(rf"{SPELT}\w+", literal[0])
+    return f'"{spelt[0]}"' if spelt else '""'
+
+
 class _Text:
-    """The preprocessed source, without the prelude and with its literals emptied."""
+    """The preprocessed source, without the prelude and with its literals emptied of all but the mark `SPELT`."""
 
     def __init__(self, preprocessed: str) -> None:
         parts = MARKER.split(preprocessed)
@@ -115,7 +121,7 @@ class _Text:
             if file != frontend.PRELUDE:
                 self._starts.append(length)
                 self._origins.append(("" if file == frontend.MAIN_FILE else paths.unrooted(file), int(line)))
-                pieces.append(LITERAL.sub('""', piece))
+                pieces.append(LITERAL.sub(_emptied, piece))
                 length += len(pieces[-1])
         self.text = "".join(pieces)
 
@@ -151,6 +157,12 @@ def _of_own_values(text: _Text) -> Iterator[Concern]:
         use = OWN_NUMBER.search(text.text, max(name.start() - 8, 0))
         if use and not use[1] and not COMPARISON.match(text.text, use.end()):  # they are there to be compared with
             yield text.concern(Why.OWN_VALUE, use[2], name.start())
+
+
+def _of_spellings(text: _Text) -> Iterator[Concern]:
+    for found in re.finditer(rf'"{SPELT}(\w+)"', text.text):
+        why = Why.PRINTS_OWN_TEXT if text.is_printed(found.start()) else Why.OWN_VALUE
+        yield text.concern(why, f"the spelling of {found[1]}", found.start())
 
 
 def _of_types(text: _Text) -> Iterator[Concern]:
@@ -194,6 +206,8 @@ def _of_text(source: Source, target: Target) -> Iterator[Concern]:
         yield from _of_own_values(text)
         yield from _of_types(text)
         yield from _of_constants(text)
+    if any(map(MAKES_STRINGS.search, source.texts)):
+        yield from _of_spellings(_Text(frontend.preprocess_to_scan(source, target, "spell")))
     yield from vendor_macros(source)
 
 

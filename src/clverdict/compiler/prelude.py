@@ -159,8 +159,11 @@ ALIGNED_POINTER = "__builtin_aligned_pointer"
 OWN_TEXTS = ("__FILE__", "__DATE__", "__TIME__", "__TIMESTAMP__")
 """Each compiler has its own text for these."""
 
-Purpose = Literal["compile", "preprocess", "scan"]
-"""To preprocess, OpenCL's constants keep their names. To scan, only those whose values are the compiler's do."""
+Purpose = Literal["compile", "preprocess", "scan", "spell"]
+"""To preprocess, OpenCL's constants keep their names. To scan, only those whose values are the compiler's do.
+
+To spell, each has `SPELT` and its name beside its value, which shows where a string is made of it."""
+SPELT = "__spelt_"
 
 
 def _float_atomics(target: Target) -> list[str]:
@@ -216,7 +219,7 @@ def _scalars(target: Target) -> list[str]:
     return [name for name in SCALARS if present.get(name, True)]
 
 
-def _definitions(target: Target, options: Options) -> Iterator[str]:
+def _definitions(target: Target, options: Options, purpose: Purpose) -> Iterator[str]:
     language = language_of(options, target)
     yield _TYPES
     if language >= 200 or {"cl_khr_subgroups", "cl_intel_subgroups"} & {*target.extensions}:
@@ -241,6 +244,8 @@ def _definitions(target: Target, options: Options) -> Iterator[str]:
             macros |= {f"{prefix}_{name}": value for name, value in values.items()}
             macros |= {f"M_{name}{maths}": value + suffix for name, value in _MATHS.items()}
     macros |= {f"as_{t}(x)": f"__builtin_astype((x), {t})" for t in ("size_t", "ptrdiff_t", "intptr_t", "uintptr_t")}
+    if purpose == "spell":  # in #if, the added name counts as 0
+        macros = {name: f"({value} + {SPELT}{name.partition('(')[0]})" for name, value in macros.items()}
     yield from (f"#define {name} {value}" for name, value in macros.items())
     yield "#pragma OPENCL EXTENSION cl_khr_fp16 : disable"
 
@@ -256,7 +261,7 @@ def prelude(target: Target, options: Options, purpose: Purpose, texts: Sequence[
     """Overloads take time to read, so they are left out unless the source's `texts` may call them."""
     lines = ["#pragma clang system_header", *_conditions(target, options)]
     if purpose != "preprocess":
-        lines += _definitions(target, options)
+        lines += _definitions(target, options, purpose)
     if purpose == "compile" and any(group_prelude.GROUP_FUNCTION.search(text) for text in texts):
         lines.append("#pragma OPENCL EXTENSION cl_khr_fp16 : enable")
         lines += group_prelude.declarations(device_macros(target, options), _scalars(target))

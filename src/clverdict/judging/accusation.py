@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from clverdict.api.effects import blocks
 from clverdict.findings import RULES, Finding
 from clverdict.findings.facts.build import Concern, SourceWarning
+from clverdict.findings.facts.builtins import OutsideDomain
 from clverdict.findings.facts.driver import Doubt, Excuse, Unproved
 from clverdict.judging.questions import Question
 from clverdict.reference.schedule import Command, LaunchSummary
@@ -48,11 +49,12 @@ class Accusation:
         for one in findings:
             is_upstream = kernels is None or not one.kernel or one.kernel in kernels
             rule, is_derailed = RULES[one.rule], self.finding.rule in ("crash", "hang")
+            spreads = rule.excuses or (isinstance(one.facts, OutsideDomain) and one.facts.is_folded)
             if isinstance(one.facts, SourceWarning):
                 concern, is_building = one.facts.concern, self.finding.call and self.finding.call.function in BUILDING
                 if self.launches is None and (concern.may_differ or (concern.may_refuse and is_building)):
                     return concern
-            elif one.severity == "warning" and is_upstream and (rule.excuses or (rule.leaves_open and is_derailed)):
+            elif one.severity == "warning" and is_upstream and (spreads or (rule.leaves_open and is_derailed)):
                 return Excuse(one.rule)
         own = [self.culprit.launch] if self.culprit and self.culprit.launch else []
         peculiarities = (

@@ -5,8 +5,9 @@ and marks its result's lanes with its site. The mark follows the value through a
 a mask drops it. It counts once the value is stored, printed, shared, branched on or used as an address. Memory holds no
 marks, so a result that is stored counts even if nothing reads it.
 
-Marks are compiled in only downstream of an operation that has a domain, and no launch gives up for one. They decide no
-verdict: what protects the driver is the slack that `bounds` derives from the same domains.
+Marks are compiled in only downstream of an operation that has a domain, and no launch gives up for one. What protects
+the driver is the slack that `bounds` derives from the same domains. A conversion that a compiler can fold is the
+exception: it counts at once, and its warning excuses the driver.
 """
 
 from collections.abc import Callable, Sequence
@@ -60,6 +61,11 @@ def _is_use(op: Op) -> bool:
     if op.code == "builtin":
         return op.type is t.VOID or any(arg.type.kind == "pointer" for arg in op.args)
     return op.code in USES and not _shuffled(op)
+
+
+def _takes_input(op: Op) -> bool:
+    asks = isinstance(op, Call) and (op.code != "builtin" or op.callee.name.startswith("get_"))
+    return asks or _is_use(op) or any(isinstance(arg, Op) and arg.code == "argument" for arg in op.args)
 
 
 def _is_nan(value: Value) -> bool:
@@ -127,6 +133,10 @@ class Strays:
 
         return _downstream(self._e.function, computes)
 
+    @cached_property
+    def _unknown_to_compilers(self) -> set[Op | Variable]:
+        return _downstream(self._e.function, _takes_input)
+
     def _needs_finite(self, op: Op) -> bool:
         real = any(arg.type.is_float for arg in op.args)
         promised = self._liberties.finite_only and real and _name(op) not in PASSES_INFINITY_ON and not _shuffled(op)
@@ -173,7 +183,10 @@ class Strays:
 
     def flag(self, breach: Breach, outside: Register, *operands: Register) -> None:
         """For a built-in that is being emitted, and whose domain rests on more than its arguments."""
-        self.carry(_fitted(self._note(breach, outside, operands), self._e.op.type))
+        if breach is Breach.BEYOND_INTEGER and self._e.op not in self._unknown_to_compilers:
+            self._use(self._note(Breach.CONSTANT_BEYOND_INTEGER, outside, operands))
+        else:
+            self.carry(_fitted(self._note(breach, outside, operands), self._e.op.type))
 
     def carry(self, mark: Register) -> None:
         """Gives the present operation's result this mark, where it has none yet."""

@@ -497,27 +497,27 @@ class Module:
     def aliasing_tag(self, reference: str) -> int:
         """See `SCALAR_TAG`. Structs are told apart by a hash, so a few pairs pass for one.
 
-        It is of their names, or of their members where they have no name."""
+        It is of their names, or of their members where they have no name. The member's index is added to it."""
         if reference not in self._tags:
             outer, accessed, place = self.operands(reference)[:3]
             name = self.operands(accessed)[0]
             name = "pointer" if re.match(r"p\d+ |any .*pointer", name) else name
             tag = ALIASING_TYPES.index(name) if name in ALIASING_TYPES else 0
-            struct_name = self._innermost_struct(outer, accessed, int(place.split()[1])) if tag else ""
-            number = zlib.crc32(struct_name.encode()) % 31 + 1 if struct_name else 0
+            struct_name, member = self._innermost_struct(outer, accessed, int(place.split()[1]))
+            number = (zlib.crc32(struct_name.encode()) + member) % 31 + 1 if tag and struct_name else 0
             self._tags[reference] = tag + number * (SCALAR_TAG + 1)
         return self._tags[reference]
 
-    def _innermost_struct(self, outer: str, accessed: str, offset: int) -> str:
-        name = ""
+    def _innermost_struct(self, outer: str, accessed: str, offset: int) -> tuple[str, int]:
+        name, index = "", 0
         while outer != accessed:
             name, *members = self.operands(outer)
             starts = [int(start.split()[1]) for start in members[1::2]]
             if not (index := bisect_right(starts, offset)):
-                return ""
+                return "", 0
             name = name or repr((starts, [self.operands(member)[0] for member in members[::2]]))
             outer, offset = members[2 * index - 2], offset - starts[index - 1]
-        return name
+        return name, index
 
     def struct_fields(self, line: str) -> tuple[tuple[int, int], ...]:
         items = self.attached(line, r"tbaa\.struct")

@@ -40,7 +40,7 @@ PIPE_MISUSE, FAMILY_RACE = range(80, 82)
 MAX_FAULTS = 4096
 
 SCALAR_TAG = 7
-"""These bits of a type's tag are its index in `ALIASING_TYPES`. The rest stand for the struct that has it."""
+"""These bits of a type's tag are its index in `ALIASING_TYPES`. The rest stand for the struct and the member."""
 
 STORAGE_ORIGIN = 1 << 31
 """An origin's low half says where an undefined value came from: a site, or with this bit a buffer's number.

@@ -83,10 +83,12 @@ class Breach(Enum):
     FILTERED_NOT_FINITE = auto()
     FILTERED_FLOATS = auto()
     HALF_FROM_FLOAT_IMAGE = auto()
-    # The result is the implementation's.
     SUM_OVERFLOWS = auto()
+    # The result is the implementation's.
     BEYOND_24_BITS = auto()
     BEYOND_INTEGER = auto()
+    CONSTANT_BEYOND_INTEGER = auto()
+    """A compiler that folds it may spoil all that is computed from it, even through a mask."""
     BEYOND_SIGNED = auto()
     SATURATED_NAN = auto()
     NO_EXPONENT = auto()
@@ -111,6 +113,10 @@ class OutsideDomain(Facts, frozen=True):
     item: tuple[int, ...] | None
     operands: tuple[int | float, ...]
     """These two are of the first time that the operation was outside."""
+
+    @property
+    def is_folded(self) -> bool:
+        return self.breach is Breach.CONSTANT_BEYOND_INTEGER
 
     @property
     def rule(self) -> str:

@@ -122,6 +122,7 @@ BREACHES = {
     Breach.SUM_OVERFLOWS: _Saying("has a signed sum that overflows", "Compute it in uint.", "C99 6.5"),
     Breach.BEYOND_24_BITS: _Saying("has a factor beyond 24 bits", "Multiply with *.", in_c("Integer Functions")),
     Breach.BEYOND_INTEGER: _Saying("gets a value that the integer type cannot hold", SATURATE, CONVERSIONS),
+    Breach.CONSTANT_BEYOND_INTEGER: _Saying("gets a constant that the integer type cannot hold", SATURATE, CONVERSIONS),
     Breach.BEYOND_SIGNED: _Saying("gets a value that the signed type cannot hold", SATURATE, CONVERSIONS),
     Breach.SATURATED_NAN: _Saying("gets a NaN, which must give 0 only from OpenCL 3.1 on", "Test isnan.", CONVERSIONS),
     Breach.NO_EXPONENT: _Saying(

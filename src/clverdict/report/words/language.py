@@ -97,7 +97,7 @@ def _foreign_pointer(facts: f.ForeignPointer, _: Finding) -> Words:
 @words.register
 def _other_struct(facts: f.OtherStruct, _: Finding) -> Words:
     return Words(
-        f"{does(facts)} {element(facts)} as a member of another struct type than it was stored with",
+        f"{does(facts)} {element(facts)} as a member of another struct than it was stored in",
         fix="Access it through one struct type, or through a union of the two.",
     )
 
