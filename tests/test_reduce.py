@@ -1,5 +1,6 @@
 """From a recording to a bundle whose programs show the fault."""
 
+import math
 import os
 import re
 import subprocess
@@ -10,14 +11,15 @@ import pytest
 from conftest import CASES
 
 from clverdict.api import calls as c
+from clverdict.api.options import join_options, split_options
 from clverdict.api.parameters import Data
-from clverdict.api.records import Ended
+from clverdict.api.records import Ended, Includes
 from clverdict.drivers import discovery
 from clverdict.drivers.replay import Replay
 from clverdict.jobs.first_fault import first_fault
 from clverdict.judging.trial import Court
-from clverdict.reducing import batches, source
-from clverdict.reducing.bundle import c_source, files
+from clverdict.reducing import batches, crew, source
+from clverdict.reducing.bundle import c_source, files, python_source
 from clverdict.reducing.bundle.steps import Expectation, Program, Witness
 from clverdict.reducing.case import DEVICE, NEUTRAL_ADDRESS, as_stream, renumbered, sources_of
 from clverdict.reducing.changes import change_of, joinable
@@ -26,6 +28,8 @@ from clverdict.reducing.dependence import swept
 from clverdict.reducing.oracle import Oracle
 from clverdict.reducing.outline import reachable
 from clverdict.reducing.reducer import Wishes, _Reduction
+from clverdict.reducing.search import Search
+from clverdict.reducing.workarounds import _is_right
 from clverdict.reference.profile import own_device
 
 BUNDLE = {"repro.c", "repro.py", "CMakeLists.txt", "repro.cltrace", "report.md"}
@@ -144,6 +148,50 @@ def test_an_access_stays_outside_the_same_buffer():
     assert [one.size for one in small if isinstance(one, c.CreateBuffer)] == [32]
 
 
+@pytest.mark.parametrize("word", ['-DS="a"', '-DS="a b"', "-DC='a'", "-DN=(1+2)", "-DE=\\n", "-Ica\udce9", "a b", ""])
+def test_joined_options_split_into_the_same_words(word):
+    assert split_options(join_options([word, "-w"])) == [word, "-w"]
+    assert (b'"' in join_options([word])) == ('"' in word or " " in word or not word)
+
+
+# Rounds.
+
+
+def test_a_first_round_leaves_out_rival_changes():
+    rounds = []
+
+    class Listening(Crew):
+        def screen(self, oracle, cases):
+            rounds.append([sources_of(case)[0] for case in cases])
+            return ["passes"] * len(cases)
+
+    proposals = [launch(text) for text in ("A; Bb; Cc;", "Bb; Cc;", "Aa; Bb; C;")]
+    search = Search(launch("Aa; Bb; Cc;"), Oracle("data-race", own_device(64), 64), Listening(None), math.inf, id)
+    search.run([[lambda _: proposals]], [lambda _: []])
+    assert rounds == [[b"A; Bb; Cc;", b"Aa; Bb; C;"], [b"Bb; Cc;"]]
+
+
+def test_a_hang_is_waited_for_by_what_innocent_runs_take(monkeypatch):
+    waits, times = [], iter([None, *[0.25] * 5, 0.125, None, 4.0, None])
+    monkeypatch.setattr(
+        crew, "_timed", lambda oracle, _: (waits.append(oracle.hang_seconds), (["passes"], next(times)))[1]
+    )
+    team = Crew(None)
+    for _ in range(10):
+        team.screen(Oracle("hang", own_device(64), 64, timeout=1.5), [[]])
+    assert waits == [None] * 7 + [0.5, 0.5, 1.5]
+
+
+def test_a_workaround_must_give_the_original_kernels_results(pocl):
+    driver, text = driver_of(pocl), "kernel void k(global int *a) { *a = %s; }"
+    same, other = (launch(text % one, items=1) for one in (2, 3))
+    original = launch('#include "two.h"\n' + text % "TWO", items=1)
+    original[3].options = b"-I headers"
+    original.insert(3, Includes(b"/a", files={b"/a/headers/two.h": Data(b"#define TWO 2")}))
+    oracle = Oracle("wrong-result", driver.device, 64, driver)
+    assert [_is_right(oracle, (), case, original, False) for case in (same, other)] == [True, False]
+
+
 # Cuts by reading.
 
 
@@ -202,6 +250,19 @@ def test_a_reproducer_that_does_not_show_the_fault_is_not_proved(pocl, tmp_path)
     files.write(tmp_path, as_stream(case, driver.device, 64), right, right, "Title")
     proofs = files.prove(tmp_path, right, right, "Title", Oracle("wrong-result", driver.device, 64, driver))
     assert [(one.failure, one.misses_the_fault) for one in proofs] == [("it passes on the driver", True)] * 2
+
+
+def test_a_reproducer_that_needs_this_machines_files_is_not_proved(tmp_path):
+    case = launch('#include "/home/a/k.h"')
+    case.insert(3, Includes(b"/home/a", files={b"/home/a/k.h": Data(b"#error no")}))
+    program = program_of(case, Expectation(""))
+    proofs = files.prove(tmp_path, program, program, "Title", Oracle("invalid-source", own_device(64), 64))
+    assert ["includes files" in one.failure for one in proofs] == [True, True]
+
+
+def test_a_title_is_no_declaration_to_python():
+    text = python_source.write(program_of(launch(""), Expectation("")), "#error unknown encoding: rle")
+    assert compile(text.encode(), "repro.py", "exec")
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Iterable
 
 from clverdict.api import paths
 
@@ -19,3 +20,9 @@ def split_options(options: bytes | None) -> list[str]:
     lexer = shlex.shlex(paths.decode(with_forward_slashes(options)), posix=True)
     lexer.whitespace_split, lexer.commenters, lexer.quotes = True, "", '"'
     return list(lexer)
+
+
+def join_options(words: Iterable[str]) -> bytes:
+    """What `split_options` takes apart into these words. Drivers differ on quotes, so only spaces get them."""
+    escaped = (re.sub(r'["\\]', r"\\\g<0>", word) for word in words)
+    return paths.encode(" ".join(word if re.fullmatch(r"[^ \t\r\n]+", word) else f'"{word}"' for word in escaped))

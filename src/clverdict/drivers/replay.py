@@ -29,6 +29,8 @@ class Replay:
     windows: Windows | None = None
     warm: bool = False
     """It may share its worker with earlier replays. That is faster, and proves less: see `drivers.warm`."""
+    build_timeout: float | None = None
+    """In place of a multiple of `timeout`."""
 
     def run(self, stream: Stream, driver: Driver, emit: Callable[[Record], None]) -> None:
         builds: dict[int, tuple[Includes, bytes | None]] = {}
@@ -83,7 +85,7 @@ class Replay:
 
         def seconds(unfinished: list[Record]) -> float:
             building = any(isinstance(record, c.Call) and record.role == "BUILD" for record in unfinished)
-            return self.timeout * (BUILD_FACTOR if building else 1)
+            return (self.build_timeout or self.timeout * BUILD_FACTOR) if building else self.timeout
 
         run = run_warm if self.warm else run_worker
         run(driver.library, driver.index_in_library, feed, restored, seconds)

@@ -156,6 +156,12 @@ _idle: list[_Worker] = []
 _lock = threading.Lock()
 
 
+def is_warm(library: Library, device: int) -> bool:
+    """Whether a worker waits for the next replay."""
+    with _lock:
+        return any(one.key == (library, device) for one in _idle)
+
+
 def run_warm(library: Library, device: int, feed: Feed, emit: Callable[[Record], None], seconds: Seconds) -> None:
     """As `run_worker`."""
     with _lock:

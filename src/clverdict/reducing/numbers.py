@@ -1,13 +1,12 @@
 """Passes over a case's sizes, flags, options and data."""
 
-import shlex
 import struct
 from collections.abc import Iterator
 
 from clverdict.api import calls as c
 from clverdict.api.constants import MemFlag
 from clverdict.api.effects import effects
-from clverdict.api.options import split_options
+from clverdict.api.options import join_options, split_options
 from clverdict.api.parameters import Data, parameters
 from clverdict.reducing.case import (
     NEUTRAL_ADDRESS,
@@ -142,10 +141,6 @@ def flags(case: Case) -> Iterator[Case]:
             yield changed(
                 case, index, flags=MemFlag.READ_WRITE | (MemFlag.COPY_HOST_PTR if host and host.address else 0)
             )
-
-
-def join_options(words: list[str]) -> bytes:
-    return " ".join(shlex.quote(word).replace("'", '"') for word in words).encode()
 
 
 def options(case: Case) -> Iterator[Case]:

@@ -17,7 +17,7 @@ from clverdict.api.effects import blocks
 from clverdict.api.parameters import Record
 from clverdict.api.records import Device, Ended
 from clverdict.drivers.discovery import Driver
-from clverdict.drivers.replay import Replay
+from clverdict.drivers.replay import BUILD_FACTOR, Replay
 from clverdict.findings import RULES, Finding
 from clverdict.findings.facts.build import InvalidSource, SourceWarning
 from clverdict.findings.facts.driver import (
@@ -131,6 +131,8 @@ class Oracle:
     """It must be valid on the reference's own device too, so that `clverdict check` passes the reproducer."""
     warnings: frozenset[object] | None = None
     """The only kinds that it may draw. None admits any."""
+    hang_seconds: float | None = None
+    """In place of the timeout, for the driver's calls other than builds."""
 
     def stream(self, case: Case, device: Device | None = None) -> list[Record]:
         """A failed build counts only if the program ends over it."""
@@ -147,7 +149,10 @@ class Oracle:
 
     def on_driver(self, case: Case) -> tuple[list[Record], Hearing]:
         assert self.driver
-        records = Replay(timeout=self.timeout, warm=self.warm).collect(case, self.driver)
+        replay = Replay(
+            timeout=self.hang_seconds or self.timeout, warm=self.warm, build_timeout=BUILD_FACTOR * self.timeout
+        )
+        records = replay.collect(case, self.driver)
         return records, self._heard(records)
 
     def _heard(self, records: list[Record]) -> Hearing:

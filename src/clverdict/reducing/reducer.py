@@ -60,7 +60,7 @@ STAGES = (
 LAST_PASSES = (source.statements, source.unwrapping, source.dead_code, source.kernel_arguments, numbers.launches)
 """Changes far away may have made these possible."""
 HANG_SECONDS = 1.5
-"""While a hang is shrunk, this counts as one. The result is confirmed with the full timeout."""
+"""While a hang is shrunk, it is waited for so long at most. The result is confirmed with the full timeout."""
 REPRODUCER_SECONDS = 10
 TRIES_FOR_RARE_FAULTS = 5
 MOST_PROOFS = 3

@@ -3,8 +3,8 @@
 A proposal is kept only if it is smaller and still fails, so the search ends, and can be stopped at any moment.
 
 Proposals are tried a round at a time, and those of a round that succeed are joined. They share builds and workers,
-which can mislead, so the case that a stage ends with is confirmed alone in a fresh worker. If that fails, the search
-goes back, and confirms every step from there.
+and wait only briefly for a hang. That can mislead, so between stages the best case is confirmed alone in a fresh
+worker. If that fails, the search goes back, and confirms every step from there.
 """
 
 import itertools
@@ -29,6 +29,10 @@ Pass = Callable[[Case], Iterable[Case]]
 TOKEN = re.compile(rb"\w+|\S")
 BATCH_TOKENS = 6000
 """Beyond this, a build's time goes into the source, and sharing it gains nothing."""
+WORTH_CONFIRMING = 40
+"""So many tests are too many to lose. A hang takes too long to be confirmed before the last stage."""
+LOOK_AHEAD = 2
+"""In rounds: how far to look for proposals that can be joined."""
 
 
 class Size(NamedTuple):
@@ -94,6 +98,18 @@ class _Proposal(NamedTuple):
     signature: str
 
 
+def _without_rivals(proposals: list[_Proposal], width: int) -> list[_Proposal]:
+    """Those that fit all before them; and then rivals, until each processor has an equal share."""
+    chosen, rivals, all_changes = list[_Proposal](), list[_Proposal](), Change({}, {})
+    for one in proposals:
+        if one.change and not all_changes.conflicts_with(one.change):
+            chosen.append(one)
+            all_changes = all_changes.joined(one.change)
+        else:
+            rivals.append(one)
+    return chosen + rivals[: -len(chosen) % width if chosen else width]
+
+
 class Search:
     def __init__(
         self, case: Case, oracle: Oracle, crew: Crew, deadline: float, progress: Callable[[Size], None]
@@ -102,6 +118,8 @@ class Search:
         """Ever smaller cases, of which so many are known to fail."""
         self._oracle, self._crew, self._deadline, self._progress = oracle, crew, deadline, progress
         self._is_careful = False
+        self._screener = replace(oracle, must_be_portable=False)
+        """It is rare that a step makes a case less portable, so that is left to the confirmation."""
         self._fruitless: dict[str, int] = {}
         """The changes that have not helped, each with the length of the history at the time."""
 
@@ -130,21 +148,22 @@ class Search:
 
     def _stands(self, case: Case) -> bool:
         """Twice where that is cheap, so that a steady fault does not shrink into a rare one."""
-        if not self._oracle.driver or self._oracle.rule == "hang":
+        if not self._oracle.driver:
             return True
         fresh = replace(self._oracle, warm=False)
-        return all(self._crew.ask(fresh, case) == "fails" for _ in range(1 + (self._is_careful and fresh.tries == 1)))
+        runs = 1 + (self._is_careful and fresh.tries == 1)
+        return set(self._crew.map(fresh, [case] * runs)) == {"fails"}
 
     def _with_joined(self, winners: list[_Proposal]) -> list[Case]:
         """What else fails if the winners are joined: all of them, or half. The smallest comes first."""
         joined = joinable(one.change for one in winners if one.change)
         picks = [joined[count - 1].applied(self.best) for count in {len(joined), len(joined) // 2} if count > 1]
-        answers = self._crew.screen(self._oracle, picks) if picks else []
+        answers = self._crew.screen(self._screener, picks) if picks else []
         failing = [case for case, answer in zip(picks, answers, strict=True) if answer == "fails"]
         return sorted([*failing, winners[0].case], key=size_of)
 
     def _round(self, proposals: list[_Proposal]) -> bool:
-        answers = self._crew.screen(self._oracle, [one.case for one in proposals])
+        answers = self._crew.screen(self._screener, [one.case for one in proposals])
         winners = [one for one, answer in zip(proposals, answers, strict=True) if answer == "fails"]
         self._fruitless |= {one.signature: len(self.history) for one in proposals if one not in winners}
         winners.sort(key=lambda one: one.size)
@@ -156,12 +175,24 @@ class Search:
         self._fruitless |= {one.signature: len(self.history) for one in winners}
         return False
 
+    def _rounds(self, propose: Pass) -> Iterator[list[_Proposal]]:
+        """Of rival changes only one can be kept, so the first round leaves the later ones out. If it fails, success is
+        rare, and the next rounds are full.
+        """
+        proposals, length = self._worth_trying(propose(self.best)), self._round_length()
+        ahead = list(itertools.islice(proposals, LOOK_AHEAD * length if length > self._crew.width else length))
+        first = _without_rivals(ahead, self._crew.width)[:length]
+        yield first
+        rest = itertools.chain((one for one in ahead if one not in first), proposals)
+        while some := list(itertools.islice(rest, length)):
+            yield some
+
     def _run_pass(self, propose: Pass) -> bool:
         """Says whether any proposal succeeded."""
-        began, proposals = len(self.history), self._worth_trying(propose(self.best))
-        while not self.out_of_time and (some := list(itertools.islice(proposals, self._round_length()))):
+        began, rounds = len(self.history), self._rounds(propose)
+        while not self.out_of_time and (some := next(rounds, None)):
             if self._round(some):
-                proposals = self._worth_trying(propose(self.best))
+                rounds = self._rounds(propose)
             self._progress(self._size)
         return len(self.history) > began
 
@@ -188,11 +219,15 @@ class Search:
 
     def run(self, stages: Sequence[Sequence[Pass]], last: Sequence[Pass]) -> None:
         """Each stage joins once those before it are exhausted. The `last` passes then get a second try."""
+        unconfirmed_since = self._crew.tests
         for count in range(1, len(stages) + 1):
             passes = [one for stage in (stages[count - 1], *stages[: count - 1]) for one in stage]
             self._exhaust(passes)
-            if not self._confirm():
-                self._exhaust(passes)
+            is_due = self._oracle.rule != "hang" and self._crew.tests - unconfirmed_since >= WORTH_CONFIRMING
+            if is_due or count == len(stages):
+                if not self._confirm():
+                    self._exhaust(passes)
+                unconfirmed_since = self._crew.tests
         length = 0
         while length < len(self.history) and not self.out_of_time:
             length = len(self.history)

@@ -9,14 +9,13 @@ from tree_sitter import Node
 
 from clverdict.api import calls as c
 from clverdict.api import paths
-from clverdict.api.options import split_options
+from clverdict.api.options import join_options, split_options
 from clverdict.api.parameters import Data
 from clverdict.api.records import Includes
 from clverdict.compiler.frontend import Source, preprocess
 from clverdict.compiler.target import OptionError, Target, parse_options
 from clverdict.reducing.case import Case, calls_of, changed, replace, sources_of, with_sources, without
 from clverdict.reducing.dependence import swept
-from clverdict.reducing.numbers import join_options
 from clverdict.reducing.outline import reachable
 from clverdict.reducing.search import Pass, chunks
 from clverdict.reducing.syntax import (

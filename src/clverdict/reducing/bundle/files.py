@@ -64,5 +64,7 @@ def prove(folder: Path, plain: Program, exact: Program, title: str, oracle: Orac
             return _first_proved(folder / name, forms, run)
 
     all_forms = _forms(plain, exact, title)
+    if plain.includes_files:  # they might be found on this machine, and on no other
+        return [Proof(name, "its source includes files that only `repro.cltrace` holds") for name in all_forms]
     with ThreadPoolExecutor() as threads:
         return list(threads.map(one, all_forms, all_forms.values()))

@@ -333,7 +333,8 @@ def write(program: Program, title: str, literally: bool = False) -> str:
     lines[:0] = ["wrong = 0", *["status = np.zeros(1, np.int32)"] * any("status" in line for line in lines)]
     test = "\n\ndef test(device):\n" + "".join(f"    {line}\n" for line in lines)
     code = _helpers(test) + test + _harness(program.expectation)
-    parts = [f"# {line}\n" for line in textwrap.wrap(s.summary(title), WIDTH - 2)]
+    parts = ["# coding: utf-8\n"]  # or Python would take such words in the title for its encoding
+    parts += [f"# {line}\n" for line in textwrap.wrap(s.summary(title), WIDTH - 2)]
     parts += ["\n", *(f"import {name}\n" for name in MODULES if f"{name}." in code), HEAD]
     parts += [f"{name} = {value:#x}\n" for name, value in program.constants.items() if name in code]
     for name, text in program.sources.items():

@@ -13,7 +13,7 @@ from clverdict.api import calls as c
 from clverdict.api import constants as k
 from clverdict.api.effects import effects
 from clverdict.api.parameters import C, Data, Record, parameters
-from clverdict.api.records import HANDLE_DESPITE_ERROR, POISON, SvmWritten, Touched
+from clverdict.api.records import HANDLE_DESPITE_ERROR, POISON, Includes, SvmWritten, Touched
 from clverdict.reducing.case import (
     DEVICE,
     NEUTRAL_ADDRESS,
@@ -172,6 +172,7 @@ class Program:
         self.expectation, self._case, self._elements, self._word, self._exact = expectation, case, elements, word, exact
         self.steps: list[Step] = []
         self.is_deliberate = is_deliberate(case)
+        self.includes_files = any(isinstance(record, Includes) for record in case)
         self.sources: dict[str, bytes] = {}
         self.constants: dict[str, int] = {}
         self._names: dict[int, str] = {DEVICE: "device"}

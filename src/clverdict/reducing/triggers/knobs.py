@@ -10,7 +10,7 @@ from typing import NamedTuple
 from clverdict.api import calls as c
 from clverdict.api.constants import Channel, MapFlag, MemFlag, Order, QueueFlag
 from clverdict.api.effects import effects
-from clverdict.api.options import split_options
+from clverdict.api.options import join_options, split_options
 from clverdict.api.parameters import C, Data, Record, parameters
 from clverdict.reducing.case import (
     Case,
@@ -24,7 +24,6 @@ from clverdict.reducing.case import (
     sources_of,
     with_sources,
 )
-from clverdict.reducing.numbers import join_options
 from clverdict.reducing.triggers import room
 
 PAGE = 4096

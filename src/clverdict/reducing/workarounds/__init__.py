@@ -1,17 +1,19 @@
 """Searches for changes to a program, or to its driver's environment, that keep its meaning and avoid a fault.
 
 Each is first tried on a case that is cheap to run. It counts as a workaround only once the whole original recording,
-changed in that way, is right on the driver.
+changed in that way, gives results on the driver that are right for the original kernels.
 """
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
 from clverdict.api import calls as c
 from clverdict.api.parameters import Record
+from clverdict.api.records import Includes
 from clverdict.drivers.replay import Replay
 from clverdict.judging.hearing import hear
 from clverdict.judging.reruns import reference_results
@@ -19,11 +21,11 @@ from clverdict.reducing import case as cases
 from clverdict.reducing import source
 from clverdict.reducing.case import Case, calls_of
 from clverdict.reducing.crew import DRIVER_CACHES, Crew
-from clverdict.reducing.oracle import Oracle
+from clverdict.reducing.oracle import Answer, Oracle
 from clverdict.reducing.triggers import Variation
 from clverdict.reducing.triggers.knobs import commands_of
 from clverdict.reducing.workarounds import kernels, switches, transfers
-from clverdict.reducing.workarounds.workaround import Workaround, for_each
+from clverdict.reducing.workarounds.workaround import Switches, Workaround, for_each
 from clverdict.reference.launch.watchdog import Limits
 from clverdict.reference.profile import Profile
 
@@ -83,32 +85,68 @@ def _candidates(ground: Ground, oracle: Oracle) -> Iterator[tuple[Workaround, Ca
     yield from ((one, ground.start) for one in (*transfers.of_memory(small), *_of_order()))
 
 
-def _is_right(oracle: Oracle, case: Case, model: Case | None) -> bool:
-    """With a `model`, the reference must give the same results for both."""
-    assert oracle.driver
-    limits = Limits(max(oracle.timeout, oracle.reference_seconds))
-    if model and reference_results(oracle.stream(model), limits) != reference_results(oracle.stream(case), limits):
-        return False
-    hearing = hear(Replay(timeout=oracle.timeout, warm=oracle.warm).collect(case, oracle.driver), limits)
-    return not hearing.accusations and not hearing.errors
+def _builds(case: Case) -> Iterator[tuple[list[Record], bytes | None]]:
+    """The included files and the options of each."""
+    includes: list[Record] = []
+    for record in case:
+        if isinstance(record, Includes):
+            includes = [record]
+        elif isinstance(record, kernels.BUILDS):
+            yield includes, record.options
+            includes = []
 
 
-def _with_switches(oracle: Oracle, settings: tuple[tuple[str, str], ...], small: Case, original: Case) -> Result:
-    """It has a cache of its own, since a driver may not tell the builds apart."""
+def _with_programs_of(original: Case, records: Iterable[Record]) -> list[Record]:
+    """With each source and each build's options and files as the original has them."""
+    sources = (call.source for _, call in calls_of(original, c.CreateProgramWithSource))
+    builds, result = _builds(original), list[Record]()
+    for record in records:
+        if isinstance(record, c.CreateProgramWithSource):
+            record = cases.replace(record, source=next(sources))
+        elif isinstance(record, kernels.BUILDS):
+            includes, options = next(builds)
+            result += includes
+            record = cases.replace(record, options=options)
+        result += [record] * (not isinstance(record, Includes))
+    return result
+
+
+@contextmanager
+def _switched(oracle: Oracle, settings: Switches) -> Iterator[Oracle]:
+    """With switches, a driver gets a worker and a cache of its own, since it may not tell the builds apart."""
     assert oracle.driver
+    if not settings:
+        yield oracle
+        return
     with tempfile.TemporaryDirectory(prefix="clverdict-", ignore_cleanup_errors=True) as folder:
         library = oracle.driver.library._replace(switches=(*settings, *((name, folder) for name in DRIVER_CACHES)))
-        oracle = replace(oracle, driver=oracle.driver._replace(library=library))
-        if oracle(small) != "passes":
-            return Result.NO_EFFECT
-        return Result.CURES if _is_right(oracle, original, None) else Result.CURES_A_PART
+        yield replace(oracle, driver=oracle.driver._replace(library=library), warm=False)
+
+
+def _answer(oracle: Oracle, settings: Switches, case: Case) -> Answer:
+    with _switched(oracle, settings) as switched:
+        return switched(case)
+
+
+def _is_right(oracle: Oracle, settings: Switches, case: Case, original: Case, may_change_results: bool) -> bool:
+    """The driver runs the changed case, and what it gives must be right for the original's kernels."""
+    limits = Limits(max(oracle.timeout, oracle.reference_seconds))
+    if may_change_results:
+        meant = _with_programs_of(original, case)
+        if reference_results(oracle.stream(original), limits) != reference_results(oracle.stream(meant), limits):
+            return False
+    with _switched(oracle, settings) as switched:
+        assert switched.driver
+        records = Replay(timeout=oracle.timeout, warm=switched.warm).collect(case, switched.driver)
+    hearing = hear(_with_programs_of(original, records), limits)
+    return not hearing.accusations and not hearing.errors
 
 
 class _Search:
     def __init__(self, ground: Ground, oracle: Oracle, crew: Crew) -> None:
         self._ground, self._crew = ground, crew
         self._oracle = replace(oracle, must_initialise=False, must_wait=False)
-        self._original = source.resolved(ground.original, Profile(oracle.device).target)
+        self._resolved = source.resolved(ground.original, Profile(oracle.device).target)
         builds = sum(call.role == "BUILD" for _, call in calls_of(ground.original, c.Call))
         self._runs_left = max(MOST_BUILDS // builds, LEAST_RUNS) if builds else MOST_RUNS
         self.results: dict[Workaround, Result] = {}
@@ -116,20 +154,29 @@ class _Search:
     def _is_cured(self, family: str) -> bool:
         return bool(family) and any(one.family == family and its is Result.CURES for one, its in self.results.items())
 
-    def _try_switches(self, candidates: list[Workaround]) -> None:
-        while candidates and not self._is_cured(candidates[0].family):
-            some, candidates = candidates[: self._crew.width], candidates[self._crew.width :]
-            arguments = [(self._oracle, one.switches, self._ground.small, self._ground.original) for one in some]
-            self.results.update(zip(some, self._crew.map(_with_switches, *zip(*arguments, strict=True)), strict=True))
+    def _hopeful_switches(self, candidates: list[Workaround]) -> Iterator[list[Workaround]]:
+        """Those that cure the small case, from as few at a time as there are processors."""
+        for first in range(0, len(candidates), self._crew.width):
+            some = candidates[first : first + self._crew.width]
+            arguments = [(self._oracle, one.switches, self._ground.small) for one in some]
+            answers = self._crew.map(_answer, *zip(*arguments, strict=True))
+            self.results |= dict.fromkeys(some, Result.NO_EFFECT)
+            if hopeful := [one for one, answer in zip(some, answers, strict=True) if answer == "passes"]:
+                yield hopeful
+
+    def _changed(self, workaround: Workaround) -> Case:
+        return self._ground.original if workaround.switches else workaround.apply(self._resolved)
 
     def _confirm(self, hopeful: list[Workaround]) -> None:
         self.results |= dict.fromkeys(hopeful, Result.UNCONFIRMED)
         while self._runs_left > 0 and (hopeful := [one for one in hopeful if not self._is_cured(one.family)]):
             firsts = list({one.family or one.text: one for one in reversed(hopeful)}.values())
             some = sorted(firsts, key=hopeful.index)[: min(self._crew.width, self._runs_left)]
-            changed = [one.apply(self._original) for one in some]
-            models = [self._original if one.may_change_results else None for one in some]
-            answers = self._crew.map(_is_right, [self._oracle] * len(some), changed, models)
+            arguments = [
+                (self._oracle, one.switches, self._changed(one), self._ground.original, one.may_change_results)
+                for one in some
+            ]
+            answers = self._crew.map(_is_right, *zip(*arguments, strict=True))
             self.results |= {
                 one: Result.CURES if its else Result.CURES_A_PART for one, its in zip(some, answers, strict=True)
             }
@@ -137,7 +184,8 @@ class _Search:
 
     def run(self) -> None:
         candidates = list(_candidates(self._ground, self._oracle))
-        self._try_switches([one for one, _ in candidates if one.switches])
+        rounds = self._hopeful_switches([one for one, _ in candidates if one.switches])
+        hopeful = next(rounds, [])
         tried: dict[Workaround, Case] = {}
         for one, case in candidates:
             if not one.switches and (changed := one.apply(case)) != case and changed not in tried.values():
@@ -146,7 +194,9 @@ class _Search:
             tried = dict(list(tried.items())[:MOST_COSTLY])
         answers = dict(zip(tried, self._crew.screen(self._oracle, list(tried.values())), strict=True))
         self.results |= {one: Result.NO_EFFECT for one, answer in answers.items() if answer == "fails"}
-        self._confirm([one for one, answer in answers.items() if answer == "passes"])
+        self._confirm([*hopeful, *(one for one, answer in answers.items() if answer == "passes")])
+        while self._runs_left > 0 and not self._is_cured(switches.FAMILY) and (hopeful := next(rounds, [])):
+            self._confirm(hopeful)
 
 
 def find(ground: Ground, oracle: Oracle, crew: Crew) -> list[Attempt]:

@@ -7,12 +7,11 @@ from functools import partial
 from tree_sitter import Node
 
 from clverdict.api import calls as c
-from clverdict.api.options import split_options
+from clverdict.api.options import join_options, split_options
 from clverdict.api.parameters import Data, Record
 from clverdict.compiler.frontend import Source, compile_source
 from clverdict.compiler.target import Target, parse_options
 from clverdict.reducing.case import Case, calls_of, replace, sources_of, with_sources
-from clverdict.reducing.numbers import join_options
 from clverdict.reducing.syntax import Tree, descendants
 from clverdict.reducing.workarounds import built_ins, statements
 from clverdict.reducing.workarounds.workaround import Workaround, for_each
@@ -171,7 +170,7 @@ def _dropping(option: str, words: list[str]) -> list[str]:
 
 def of_builds(case: Case) -> Iterator[Workaround]:
     given = (word for one in case if isinstance(one, BUILDS) for word in split_options(one.options))
-    for option in dict.fromkeys(word for word in given if word[:2] not in ("-D", "-U", "-I") and word[0] == "-"):
+    for option in dict.fromkeys(word for word in given if word[:2] not in ("-D", "-U", "-I") and word[:1] == "-"):
         apply = _with_options(partial(_dropping, option))
         yield Workaround(f"Build without `{option}`.", apply, may_change_results=not RELAXING.fullmatch(option))
     for option in OPTIONS:

@@ -22,6 +22,7 @@ SWITCHES = {
     "rusticl": ("RUSTICL_DEBUG=sync",),
 }
 """By a part of the platform's or the device's name or version."""
+FAMILY = "switches"
 FOR_ANY_DEVICE = ("rusticl",)
 """The others concern only code for a processor."""
 
@@ -33,4 +34,4 @@ def of_driver(device: Device) -> Iterator[Workaround]:
     for part, settings in SWITCHES.items():
         for setting in settings if part in about and (is_processor or part in FOR_ANY_DEVICE) else ():
             name, _, value = setting.partition("=")
-            yield Workaround(f"Set `{setting}` in the environment.", list, "switches", switches=((name, value),))
+            yield Workaround(f"Set `{setting}` in the environment.", list, FAMILY, switches=((name, value),))

@@ -10,6 +10,8 @@ from clverdict.reducing.case import Case, calls_of, renumbered, replace
 
 Numbers = Iterator[int]
 """Fresh ones, for the objects that a rewrite makes."""
+Switches = tuple[tuple[str, str], ...]
+"""Variables for the driver's environment."""
 
 
 class Workaround(NamedTuple):
@@ -19,8 +21,7 @@ class Workaround(NamedTuple):
     """Of those in one family, only the first that cures is wanted."""
     may_change_results: bool = False
     """Then the reference must show that it does not, in the recording at hand."""
-    switches: tuple[tuple[str, str], ...] = ()
-    """Variables for the driver's environment."""
+    switches: Switches = ()
 
 
 def for_each(rewrite: Callable[[Record, Case, Numbers], Sequence[Record]]) -> Callable[[Case], Case]:
