@@ -47,9 +47,18 @@ def test_each_confirmed_entry_has_signs():
     assert [one.title for one in ENTRIES if one.evidence == "confirmed" and not one.signs] == []
 
 
-@pytest.mark.parametrize("name", ["sincos", "to-local", "saturate-nan", "half-fract", "missing-alpha", "long-loop"])
+@pytest.mark.parametrize(
+    "name", ["sincos", "to-local", "saturate-nan", "half-fract", "missing-alpha", "long-loop", "division"]
+)
 def test_an_imitation_needs_no_driver(name):
     assert known_titles(file.read(Path(IMITATED[name].reproducer))[0]) == [IMITATED[name].title]
+
+
+def test_two_faults_with_one_cure_are_told_apart_by_their_source():
+    entries = [one for one in ENTRIES if Path(one.reproducer).stem in ("signed-guard", "reversed-vectors")]
+    made = (one for entry in entries for one in file.read(Path(entry.reproducer))[0] if hasattr(one, "source"))
+    fits = [[entry.signs.are_in(one.source.content.decode()) for entry in entries] for one in made]
+    assert fits == [[True, False], [False, True]]
 
 
 def test_another_wrong_value_of_the_same_function_is_not_known():
