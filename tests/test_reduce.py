@@ -18,7 +18,7 @@ from clverdict.drivers import discovery
 from clverdict.drivers.replay import Replay
 from clverdict.jobs.first_fault import first_fault
 from clverdict.judging.trial import Court
-from clverdict.reducing import batches, crew, source
+from clverdict.reducing import batches, crew, source, starts
 from clverdict.reducing.bundle import c_source, files, python_source
 from clverdict.reducing.bundle.steps import Expectation, Program, Witness
 from clverdict.reducing.case import DEVICE, NEUTRAL_ADDRESS, as_stream, renumbered, sources_of
@@ -179,7 +179,22 @@ def test_a_hang_is_waited_for_by_what_innocent_runs_take(monkeypatch):
     team = Crew(None)
     for _ in range(10):
         team.screen(Oracle("hang", own_device(64), 64, timeout=1.5), [[]])
-    assert waits == [None] * 7 + [0.5, 0.5, 1.5]
+    assert waits == [None] * 7 + [0.375, 0.375, 1.5]
+
+
+def test_the_host_is_made_plain_without_the_driver(pocl):
+    case = launch("kernel void k(global int *a) { a[3] = 1; }", bytes(4096), items=1)
+    case[1].flags, case[-1].host = 2, Data(None, 0x7FFF1234)
+    driver = driver_of(pocl)
+    plain = starts.with_plain_host(Oracle("hang", driver.device, 64, driver), case)
+    assert (plain[1].flags, plain[5].size, plain[-1].host.address) == (0, 16, NEUTRAL_ADDRESS)
+    assert sources_of(plain) == sources_of(case) and len(plain) == len(case)
+
+
+def test_a_read_that_hangs_is_first_taken_for_a_wait():
+    case = launch("kernel void k(global int *a) { *a = 1; }")
+    tried = list(starts.parts(case, case[-1].number, None, Oracle("hang", own_device(64), 64)))
+    assert [type(one) for one in tried[0][-2:]] == [c.EnqueueNDRangeKernel, c.Finish] and tried[-1] == case
 
 
 def test_a_workaround_must_give_the_original_kernels_results(pocl):

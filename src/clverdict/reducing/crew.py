@@ -23,7 +23,7 @@ BATCH = 8
 """The most cases in one task. With PoCL 7.1, a kernel takes 0.19 s in a build of its own, and 0.05 s as one of six."""
 MOST_PROCESSES = 32
 """Each holds a compiler and a driver; and on Windows, Python refuses a pool of more than 61."""
-HANG_FACTOR, LEAST_INNOCENT_RUNS = 2, 6
+HANG_FACTOR, LEAST_INNOCENT_RUNS = 1.5, 6
 
 
 def _start_worker(scratch: str) -> None:
@@ -79,7 +79,7 @@ class Crew:
         return self.map(work, *([one] * self.width for one in arguments))[0]
 
     def screen(self, oracle: Oracle, cases: Sequence[Case]) -> list[Answer]:
-        """A hang is waited for only a few times as long as the cases took that did not hang."""
+        """A hang is waited for only somewhat longer than the cases took that did not hang, with their builds."""
         if oracle.rule == "hang" and len(self._innocent_runs) >= LEAST_INNOCENT_RUNS:
             oracle = replace(oracle, hang_seconds=min(HANG_FACTOR * max(self._innocent_runs), oracle.timeout))
         count = min(len(cases), self.width * -(-len(cases) // (BATCH * self.width)))

@@ -178,6 +178,10 @@ class Oracle:
         is_same = errors - self.beside == {self.rule} and any(map(self.is_the_fault, findings))
         return "fails" if is_same else "invalid" if errors else "passes"
 
+    def is_valid(self, case: Case) -> bool:
+        """As far as the reference can tell."""
+        return self._by_reference(case) != "invalid"
+
     def answer_to(self, hearing: Hearing) -> Answer:
         """Of a run on the driver."""
         if not (accusation := hearing.conviction):

@@ -27,7 +27,7 @@ from clverdict.reducing.bundle.citation import citations
 from clverdict.reducing.bundle.steps import Program
 from clverdict.reducing.case import Case, calls_of
 from clverdict.reducing.crew import Crew
-from clverdict.reducing.oracle import Oracle, ends_idle, manner_of, warnings_in
+from clverdict.reducing.oracle import REFERENCE_SECONDS, Oracle, ends_idle, manner_of, warnings_in
 from clverdict.reducing.search import Search, Size
 from clverdict.reference.profile import Profile
 from clverdict.report.results import Row, verdict_of
@@ -61,6 +61,8 @@ LAST_PASSES = (source.statements, source.unwrapping, source.dead_code, source.ke
 """Changes far away may have made these possible."""
 HANG_SECONDS = 1.5
 """While a hang is shrunk, it is waited for so long at most. The result is confirmed with the full timeout."""
+ENDLESS_SECONDS = 0.5
+"""Many a proposal makes a loop endless. The reference runs one so long, unless the recording needs more."""
 REPRODUCER_SECONDS = 10
 TRIES_FOR_RARE_FAULTS = 5
 MOST_PROOFS = 3
@@ -152,7 +154,7 @@ class _Reduction:
         recorded = cases.from_stream(stream, _failures(finding))
         on_one_device = [cases.with_ids(one, lambda old: min(old, cases.DEVICE)) for one in recorded]
         self._original = cases.without(on_one_device, lambda *_: False)
-        patience = 3 * playback.platform.executor.launcher.effort
+        self._patience = patience = 3 * playback.platform.executor.launcher.effort
         self._oracle = Oracle(
             finding.rule,
             driver.device if driver else next(iter(profiles.values())).device,
@@ -160,7 +162,7 @@ class _Reduction:
             driver,
             min(HANG_SECONDS + patience, wishes.timeout) if finding.rule == "hang" else wishes.timeout,
             TRIES_FOR_RARE_FAULTS if finding.steady is False else 1,
-            max(patience, 2.0),
+            max(patience, REFERENCE_SECONDS),
             kind=None if driver else type(finding.facts),
         )
         self._is_minimal = False
@@ -191,10 +193,13 @@ class _Reduction:
             )
 
         start = self._begin()
-        search = Search(start, self._oracle, self._crew, deadline, show)
+        hasty = replace(self._oracle, reference_seconds=max(self._patience, ENDLESS_SECONDS))
+        search = Search(start, hasty, self._crew, deadline, show)
         try:
             if not search.out_of_time:
                 search.consider(self._crew.run(witness.cuts, self._oracle, start))
+            if self._oracle.manner == "kernel" and not search.out_of_time:  # each step would cost a hang
+                search.consider([self._crew.run(starts.with_plain_host, self._oracle, search.best)])
             search.run(STAGES, LAST_PASSES)
             self._is_minimal = not search.out_of_time
         except KeyboardInterrupt:
