@@ -110,6 +110,17 @@ def two_callbacks(h, wrong):
     h.finish()
 
 
+@story("host-assumption")
+def second_callback_after_the_first_has_run(h, wrong):
+    event = h.fill(h.buffer())
+    h(c.SetEventCallback(event, COMPLETE, 1))
+    h.p.schedule.see(h.p.objects.live[event])
+    if not wrong:
+        h.finish()
+    h(c.SetEventCallback(event, COMPLETE, 1))
+    h.finish()
+
+
 @story("user-event", "error")
 def user_event_released(h, wrong):
     h(c.ReleaseEvent(h.user_event()))  # nothing waits for this one

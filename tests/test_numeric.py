@@ -180,9 +180,9 @@ def test_weighing_needs_little_more_memory_than_one_version_of_the_data():
     assert (np.flatnonzero(weighing.outliers).tolist(), peak < 1.5 * ours.nbytes) == ([77], True)
 
 
-def weighed(ours, actual, samples, moves=False):
+def weighed(ours, actual, samples, moves=False, is_typed=True):
     keep = Shelf().keep
-    weighing = Weighing(ours.dtype.char, Versions(keep(ours.tobytes()), keep(actual.tobytes())), moves)
+    weighing = Weighing(ours.dtype.char * is_typed, Versions(keep(ours.tobytes()), keep(actual.tobytes())), moves)
     for sample in samples:
         weighing.weigh(sample.tobytes())
     return set(np.flatnonzero(weighing.outliers))
@@ -298,3 +298,12 @@ def test_a_replay_reads_back_only_what_a_small_launch_writes_of_a_large_buffer(r
     monkeypatch.setattr(ladder, "SPOT_CHECK_SECONDS", 10)
     assert not [one for one in Court().judge(stream).findings if one.severity == "error"]
     assert [box for is_snapshot, *box in seen if is_snapshot and box[1] < 1 << 22] == [[16000, 256]] * 3
+
+
+def test_bytes_of_no_known_type_may_come_in_any_order():
+    random = np.random.default_rng(0)
+    ours = random.integers(256, size=1 << 14, dtype=np.uint8)
+    actual, *samples = (random.permutation(ours) for _ in range(4))
+    assert weighed(ours, actual, samples, moves=True, is_typed=False) == set()
+    actual[: len(actual) // 2] = 0
+    assert weighed(ours, actual, samples, moves=True, is_typed=False)

@@ -219,6 +219,11 @@ def test_a_races_fix_fits_its_kind(body, advice):
     assert advice in found_in(body)[0].fix
 
 
+def test_a_race_that_spans_groups_is_not_put_down_to_a_barrier():
+    within, across = (found_in(body)[0].message for body in ("a[i] = 1;\nout[i] = a[i ^ 1];", "a[lid & 3] += 1;"))
+    assert "no barrier" in within and "barrier" not in across
+
+
 @pytest.mark.parametrize(
     ("element", "size", "said"),
     [

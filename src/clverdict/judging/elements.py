@@ -51,20 +51,20 @@ class Elements:
         self.size, self.count = self.type.itemsize, size // self.type.itemsize
         self.unsigned, self.signed = np.dtype(f"u{self.size}"), np.dtype(f"i{self.size}")
         self.may_be_real = self.type.kind == "f"
-        self._is_guessed = self.may_be_real and not code
+        self.is_guessed = self.may_be_real and not code
 
     def bits(self, data: bytes | memoryview) -> Bits:
         return np.frombuffer(data, self.unsigned)
 
     def are_real(self, *versions: Bits) -> Mask:
-        if not self._is_guessed:
+        if not self.is_guessed:
             return np.full(len(versions[0]), self.may_be_real)
         return np.asarray(np.logical_or.reduce([(bits >> 23 & 255) - 64 < 127 for bits in versions]))
 
     def numbers(self, bits: Bits, is_real: Mask) -> NDArray[Any]:
         """In the narrowest type that holds them."""
         own = bits.view(self.type)
-        return np.where(is_real, own, bits.view(self.signed)) if self._is_guessed and not is_real.all() else own
+        return np.where(is_real, own, bits.view(self.signed)) if self.is_guessed and not is_real.all() else own
 
     def values(self, bits: Bits, is_real: Mask) -> Values:
         return self.numbers(bits, is_real).astype(np.float64)

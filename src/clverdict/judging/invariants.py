@@ -38,6 +38,12 @@ def other_values(ordered: Numbers, theirs: Numbers, allowed: float) -> Mask:
     return np.asarray(foreign)
 
 
+def have_same_bytes(first: Bits, *others: Bits) -> bool:
+    """In any order."""
+    ordered = np.sort(first.view(np.uint8), kind="stable")
+    return all(np.array_equal(ordered, np.sort(other.view(np.uint8), kind="stable")) for other in others)
+
+
 def _distinct(bits: Bits) -> tuple[Bits, NDArray[np.intp]]:
     """With how often each occurs."""
     return np.unique(bits, return_counts=True)

@@ -222,6 +222,9 @@ class Weighing:
             else:
                 self._rule(states, found, None, Oddity.OTHER_VALUES)
             return True
+        if e.is_guessed and invariants.have_same_bytes(ours, theirs, *(self._among(one, varying) for one in plain)):
+            self._rule(states, found, None, Oddity.OTHER_VALUES)  # what moves about is narrower than a word
+            return True
         if typical.has_reals and typical.spread <= CLOSE * typical.magnitude:
             return False
         if not (drawn := invariants.stock_of(self._among(data, varying) for data in (self._versions.ours, *plain))):

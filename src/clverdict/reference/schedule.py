@@ -112,8 +112,8 @@ class Command(Owned, kw_only=True):
     followers: "list[tuple[Command, bool]] | None" = None
     """Each with whether it fails if this does."""
     callbacks: tuple[tuple[int, int], ...] = ()
-    stages: tuple[int, ...] = ()
-    """Those that it has been given a callback for."""
+    stages: tuple[tuple[int, int], ...] = ()
+    """Those that it has been given a callback for, each with the call that did so if it was unfinished then."""
     times: tuple[int, int] = (0, 0)
     """Of its start and its end."""
     queued_at: int = 0

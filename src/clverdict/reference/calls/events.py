@@ -51,9 +51,10 @@ def set_callback(p: State, call: c.SetEventCallback) -> None:
         S.INVALID_VALUE,
         "the callback or its stage is wrong",
     )
-    if call.stage not in event.stages:
-        event.stages += (call.stage,)
-    elif event.status > COMPLETE or (event.queue and not event.is_seen):
+    is_unfinished = event.status > COMPLETE or bool(event.queue and not event.is_seen)
+    if (earlier := dict(event.stages).get(call.stage)) is None:
+        event.stages += ((call.stage, call.number if is_unfinished else 0),)
+    elif is_unfinished or earlier == call.number - 1:  # only that callback, which we ran at once, has shown its end
         blame(p.findings, Assumes(Assumption.CALLBACK_ORDER), call, severity="warning")
     p.progress.announces(event)
     if event.status <= call.stage:

@@ -144,6 +144,8 @@ def _race(facts: k.Race, finding: Finding) -> Words:
     theirs = f"{who(facts.other)} {VERBS[facts.other_kind]}"
     fence = facts.missing_fence
     gap = f"with no barrier({FENCES[fence]}) between them" if fence else "in another work-group"
+    if fence and facts.spans_groups:
+        gap = "with nothing to order them"
     message = f"{does(facts)} {element(facts)}, which {theirs} {gap}"
     if facts.same_value:
         message += "; both write the same value"
