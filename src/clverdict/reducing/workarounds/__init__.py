@@ -21,7 +21,7 @@ from clverdict.reducing import case as cases
 from clverdict.reducing import source
 from clverdict.reducing.case import Case, calls_of
 from clverdict.reducing.crew import DRIVER_CACHES, Crew
-from clverdict.reducing.oracle import Answer, Oracle
+from clverdict.reducing.oracle import Oracle
 from clverdict.reducing.triggers import Variation
 from clverdict.reducing.triggers.knobs import commands_of
 from clverdict.reducing.workarounds import kernels, switches, transfers
@@ -120,12 +120,7 @@ def _switched(oracle: Oracle, settings: Switches) -> Iterator[Oracle]:
         return
     with tempfile.TemporaryDirectory(prefix="clverdict-", ignore_cleanup_errors=True) as folder:
         library = oracle.driver.library._replace(switches=(*settings, *((name, folder) for name in DRIVER_CACHES)))
-        yield replace(oracle, driver=oracle.driver._replace(library=library), warm=False)
-
-
-def _answer(oracle: Oracle, settings: Switches, case: Case) -> Answer:
-    with _switched(oracle, settings) as switched:
-        return switched(case)
+        yield replace(oracle, driver=oracle.driver._replace(library=library))
 
 
 def _is_right(oracle: Oracle, settings: Switches, case: Case, original: Case, may_change_results: bool) -> bool:
@@ -137,9 +132,18 @@ def _is_right(oracle: Oracle, settings: Switches, case: Case, original: Case, ma
             return False
     with _switched(oracle, settings) as switched:
         assert switched.driver
-        records = Replay(timeout=oracle.timeout, warm=switched.warm).collect(case, switched.driver)
+        records = Replay(timeout=oracle.timeout, warm=oracle.warm).collect(case, switched.driver)
     hearing = hear(_with_programs_of(original, records), limits)
     return not hearing.accusations and not hearing.errors
+
+
+def _with_switches(oracle: Oracle, settings: Switches, small: Case, original: Case | None) -> Result:
+    with _switched(oracle, settings) as switched:
+        if switched(small) != "passes":
+            return Result.NO_EFFECT
+        if not original:
+            return Result.UNCONFIRMED
+        return Result.CURES if _is_right(switched, (), original, original, False) else Result.CURES_A_PART
 
 
 class _Search:
@@ -155,13 +159,13 @@ class _Search:
         return bool(family) and any(one.family == family and its is Result.CURES for one, its in self.results.items())
 
     def _hopeful_switches(self, candidates: list[Workaround]) -> Iterator[list[Workaround]]:
-        """Those that cure the small case, from as few at a time as there are processors."""
-        for first in range(0, len(candidates), self._crew.width):
-            some = candidates[first : first + self._crew.width]
-            arguments = [(self._oracle, one.switches, self._ground.small) for one in some]
-            answers = self._crew.map(_answer, *zip(*arguments, strict=True))
-            self.results |= dict.fromkeys(some, Result.NO_EFFECT)
-            if hopeful := [one for one, answer in zip(some, answers, strict=True) if answer == "passes"]:
+        """Those that await confirmation. A recording with few builds is run at once, while their worker is warm."""
+        original = self._ground.original if self._runs_left > LEAST_RUNS else None
+        while candidates and not self._is_cured(switches.FAMILY):
+            some, candidates = candidates[: self._crew.width], candidates[self._crew.width :]
+            arguments = [(self._oracle, one.switches, self._ground.small, original) for one in some]
+            self.results.update(zip(some, self._crew.map(_with_switches, *zip(*arguments, strict=True)), strict=True))
+            if hopeful := [one for one in some if self.results[one] is Result.UNCONFIRMED]:
                 yield hopeful
 
     def _changed(self, workaround: Workaround) -> Case:
@@ -195,7 +199,7 @@ class _Search:
         answers = dict(zip(tried, self._crew.screen(self._oracle, list(tried.values())), strict=True))
         self.results |= {one: Result.NO_EFFECT for one, answer in answers.items() if answer == "fails"}
         self._confirm([*hopeful, *(one for one, answer in answers.items() if answer == "passes")])
-        while self._runs_left > 0 and not self._is_cured(switches.FAMILY) and (hopeful := next(rounds, [])):
+        while self._runs_left > 0 and (hopeful := next(rounds, [])):
             self._confirm(hopeful)
 
 
