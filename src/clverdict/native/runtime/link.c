@@ -106,7 +106,8 @@ void note_opaque(const char *reason) {
     end_record();
 }
 
-/* Says whether the reply has come. Where it seldom does in time, as on a busy machine, watching is seldom tried. */
+/* Says whether the reply has come. Where it seldom does in time, as on a busy machine, watching is seldom tried. It
+ * is no success if the other end had to be woken, as it always has on one core. */
 static bool watch_for_reply(void) {
     enum { MICROSECONDS = 200, MOST_MISSES = 8 };
     static int misses, skips;
@@ -114,16 +115,17 @@ static bool watch_for_reply(void) {
         skips--;
         return false;
     }
+    bool has_woken = false;
     for (double until = os_seconds() + 1e-6 * MICROSECONDS; stage->answered != stage->asked;) {
         for (int i = 0; i < 32 && stage->answered != stage->asked; i++) __builtin_ia32_pause();
-        if (!stage->watched) flush_link();
+        if (!stage->watched) has_woken = true, flush_link();
         if (os_seconds() > until) {
             misses += misses < MOST_MISSES;
             skips = (1 << misses) / 4;
             return false;
         }
     }
-    misses = 0;
+    if (!has_woken) misses = 0;
     return true;
 }
 

@@ -23,6 +23,8 @@ SHARE_OF_A_CORE = 5e-5
 """A further core is woken for each so many seconds that a launch is expected to take."""
 ALONE_SECONDS = 0.02
 """A launch that was expected to be short starts again on all cores after this long."""
+CALL_SECONDS = 5e-6
+"""What a launch takes that no better code would save."""
 CAREFUL_COST = 8
 """About how many times as long as in quick code a group takes in careful code."""
 
@@ -70,6 +72,7 @@ class Ready:
         """A run that does not give up has nothing to say."""
         self.untimed_runs = 0
         """Since the last that was timed."""
+        self._briefest = inf
 
     def suits(self, manner: Manner) -> bool:
         if self._version != self.lessons.version or (manner is not self.manner and manner != self.manner):
@@ -87,8 +90,10 @@ class Ready:
         return least
 
     def has_run(self, seconds: float) -> None:
+        seconds = max(seconds - CALL_SECONDS, seconds / 4)
+        self._briefest = min(self._briefest, seconds)  # one run that was held up must not count for many
         for choice, share in self._passing:
-            choice.code.seconds += seconds * share * (1 + self.untimed_runs)
+            choice.code.seconds += (seconds + self._briefest * self.untimed_runs) * share
         self.untimed_runs = 0
 
 
