@@ -58,10 +58,6 @@ class Dossier:
         return [one.text for one in self.attempts or () if one.result is Result.CURES]
 
     @property
-    def is_proved(self) -> bool:
-        return bool(self.proofs) and not any(proof.failure for proof in self.proofs)
-
-    @property
     def unproved(self) -> list[str]:
         return [f"{one.file} is not proved: {one.failure}." for one in self.proofs if one.failure]
 
