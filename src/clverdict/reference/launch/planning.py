@@ -72,7 +72,7 @@ class Ready:
         """A run that does not give up has nothing to say."""
         self.untimed_runs = 0
         """Since the last that was timed."""
-        self._briefest = inf
+        self._last_seconds = inf
 
     def suits(self, manner: Manner) -> bool:
         if self._version != self.lessons.version or (manner is not self.manner and manner != self.manner):
@@ -91,10 +91,10 @@ class Ready:
 
     def has_run(self, seconds: float) -> None:
         seconds = max(seconds - CALL_SECONDS, seconds / 4)
-        self._briefest = min(self._briefest, seconds)  # one run that was held up must not count for many
+        usual = min(self._last_seconds, seconds)  # one run that was held up must not count for many
         for choice, share in self._passing:
-            choice.code.seconds += (seconds + self._briefest * self.untimed_runs) * share
-        self.untimed_runs = 0
+            choice.code.seconds += (seconds + usual * self.untimed_runs) * share
+        self.untimed_runs, self._last_seconds = 0, seconds
 
 
 def _watches(plan: Plan, lessons: Lessons, tier: Tier) -> dict[int, int]:
