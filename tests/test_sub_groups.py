@@ -10,17 +10,19 @@ from msgspec.structs import replace
 from rig import Rig
 
 from clverdict.api import calls as c
-from clverdict.api.constants import Channel, KernelInfo, MemFlag, Order
+from clverdict.api.constants import Channel, DeviceInfo, KernelInfo, MemFlag, Order
 from clverdict.api.parameters import Data
 from clverdict.api.records import Delivery, Ended, Process
 from clverdict.compiler.frontend import Source, compile_source
 from clverdict.compiler.target import parse_options
 from clverdict.judging.hearing import hear
 from clverdict.reference.launch.watchdog import Limits
-from clverdict.reference.profile import DEVICE_ID, Profile, own_device
+from clverdict.reference.profile import DEVICE_ID, EXTENSIONS, Profile, own_device
 
 ITEMS, GROUP = 200, 100
 """So the last sub-group of each work-group is partial, at most widths."""
+LISTED = [*EXTENSIONS, "cl_khr_work_group_uniform_arithmetic"]
+"""By a recorded device."""
 HEAD = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n"
 SETUPS = [(1, "fast"), (8, "optimised"), (32, "full"), (128, "judge")]
 WAYS = {"reduce": lambda xs, i: xs, "scan_inclusive": lambda xs, i: xs[: i + 1], "scan_exclusive": lambda xs, i: xs[:i]}
@@ -37,7 +39,7 @@ OPERATIONS = {
 
 def rig_for(body, width=8, tier="fast", parameters="global const short *in, global int *out"):
     source = f"{HEAD}kernel void k({parameters}) {{\nint i = get_global_id(0), l = get_sub_group_local_id();\n{body} }}"
-    return Rig(source, tier=tier, sub_group_size=width)
+    return Rig(source, tier=tier, sub_group_size=width, info={DeviceInfo.EXTENSIONS: " ".join(LISTED).encode() + b"\0"})
 
 
 def sub_groups(width):
@@ -403,6 +405,6 @@ def test_a_macro_is_defined_exactly_where_its_functions_exist(language):
     lines = [f"{call};\n#ifdef {name}\n#error\n#endif" for name, call in FUNCTIONS.items()]
     source = Source(("void f(void) {\n" + "\n".join(lines) + "\n}").encode(), options)
     for lacking in ((), ("cl_intel_subgroups_char", "cl_khr_subgroup_ballot"), tuple(FUNCTIONS)):
-        target = replace(own, extensions=tuple(name for name in own.extensions if name not in lacking))
+        target = replace(own, extensions=tuple(name for name in LISTED if name not in lacking))
         wrong = {one.line for one in compile_source(source, target).diagnostics if one.is_error}
         assert wrong == {2 + 4 * at + 2 * (name not in lacking) for at, name in enumerate(FUNCTIONS)}

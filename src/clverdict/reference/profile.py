@@ -54,7 +54,6 @@ EXTENSIONS = [
         "subgroup_clustered_reduce",
         "subgroup_non_uniform_arithmetic",
         "subgroup_non_uniform_vote",
-        "work_group_uniform_arithmetic",
     ]
 ] + [
     *INTEL_SUB_GROUPS,

@@ -8,8 +8,11 @@ INSTRUCTION_SETS = ("OpenCL.std", "OpenCL.DebugInfo.100")
 OWN_EXTENSIONS = tuple(
     f"cl_khr_{name}"
     for name in (
-        *("il_program", "spirv_queries", "spirv_no_integer_wrap_decoration", "spirv_linkonce_odr"),
-        *("spirv_extended_debug_info", "expect_assume"),
+        "il_program",
+        "spirv_queries",
+        "spirv_no_integer_wrap_decoration",
+        "spirv_linkonce_odr",
+        "expect_assume",
     )
 )
 _ALWAYS = """Addresses Float16Buffer Int64 Int16 Int8 Kernel Linkage Vector16 GenericPointer Groups ImageBasic
@@ -32,7 +35,6 @@ _BY_EXTENSION = {
     "cl_khr_subgroup_ballot": "GroupNonUniformBallot",
     "cl_khr_subgroup_non_uniform_arithmetic": "GroupNonUniformArithmetic",
     "cl_khr_subgroup_clustered_reduce": "GroupNonUniformClustered",
-    "cl_khr_work_group_uniform_arithmetic": "SPV_KHR_uniform_group_instructions GroupUniformArithmeticKHR",
     "cl_intel_subgroups": "SPV_INTEL_subgroups SubgroupShuffleINTEL SubgroupBufferBlockIOINTEL "
     "SubgroupImageBlockIOINTEL",
     "cl_ext_float_atomics": "SPV_EXT_shader_atomic_float_add SPV_EXT_shader_atomic_float16_add "
