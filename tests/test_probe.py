@@ -30,6 +30,7 @@ from clverdict.probing.causes import Fault, Symptom, merged
 from clverdict.probing.examination import Examination, Terms
 from clverdict.probing.families import FAMILIES, builtins
 from clverdict.probing.overloads import catalogue
+from clverdict.reducing.bundle.citation import section_of
 from clverdict.reducing.case import DEVICE, as_stream, calls_of, with_ids
 from clverdict.reference.launch.watchdog import Limits
 from clverdict.reference.profile import Profile, own_device
@@ -94,6 +95,16 @@ def test_one_round_has_every_function_in_every_type_and_width():
     assert {(*pair, width) for pair in reals | wholes for width in (1, 2, 3, 4, 8, 16)} <= tried
     sources = " ".join(one.statement for one in catalogue(PROFILE.target))
     assert "vloada_half3(" in sources and "vstorea_half3_rtn(" in sources
+
+
+def test_a_wrong_built_in_cites_its_own_section(defective):
+    driver = discovery.find(defective("lost-vstore")["OCL_ICD_VENDORS"] + "driver.icd")
+    batches = (FAMILIES["built-ins"].generate(0, Profile(driver.device), range(at, at + 1))[0] for at in range(24))
+    likely = (at for at, batch in enumerate(batches) if any("vstore4(" in part.source for part in batch.parts))
+    faults = (one for at in likely for one in run(driver, "built-ins", at).faults if one.feature == "built-ins/vstore")
+    assert next(faults).finding.spec == "OpenCL C, Vector Data Load and Store Functions"
+    features = {one.feature for batch in builtins.one_round(PROFILE.target) for one in batch}
+    assert all(one.startswith("operator") == (section_of(one) == "OpenCL C, Operators") for one in features)
 
 
 def test_a_lost_barrier_is_one_finding_however_many_tests_need_one(defective):

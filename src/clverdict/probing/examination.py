@@ -34,6 +34,7 @@ from clverdict.probing import screening
 from clverdict.probing.builder import Batch, Builder, Part
 from clverdict.probing.causes import Fault, Symptom, merged
 from clverdict.probing.screening import STOPS, Failure, Screening
+from clverdict.reducing.bundle.citation import section_of
 from clverdict.reference.launch.watchdog import Limits
 from clverdict.reference.profile import Profile
 from clverdict.report.words import worded
@@ -185,6 +186,8 @@ class Examination:
             entry = known.Suspect(finding, hearing, self._driver, self._terms.timeout).recognised(self._terms.entries)
         finding.known = known.facts_of(entry) if entry else None
         said = replace(worded(finding), comparison=None, source="")
+        if is_pure:
+            said.spec = section_of(parts[0].feature)
         subjects = tuple(dict.fromkeys(subject for part in parts for subject in part.subjects))
         shown = failure if self._batch.shortcut and finding.rule == failure.rule else Failure.of(accusation.finding)
         source = "\n".join(part.source for part in parts)

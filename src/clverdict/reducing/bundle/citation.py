@@ -17,7 +17,7 @@ _MATHS = (
     "fract|frexp|hypot|ilogb|ldexp|lgamma(?:_r)?|log(?:2|10|1p|b)?|mad|m(?:ax|in)mag|modf|nan|nextafter|pow[nr]?|"
     r"remainder|remquo|rint|rootn|round|r?sqrt|sincos|tgamma|trunc|(?:half|native)_\w+"
 )
-_INTEGER = "abs|abs_diff|(?:add|sub|mad)_sat|r?hadd|c[lt]z|m(?:ad|ul)(?:_hi|24)|rotate|upsample|popcount"
+_INTEGER = "abs|abs_diff|(?:add|sub|mad)_sat|r?hadd|c[lt]z|m(?:ad|ul)(?:_hi|24)|rotate|upsample|popcount|dot_acc_sat"
 _RELATIONAL = (
     r"is(?:(?:not)?equal|greater\w*|less\w*|finite|inf|nan|normal|(?:un)?ordered)|signbit|any|all|(?:bit)?select"
 )
@@ -37,9 +37,10 @@ _FUNCTIONS = {
     "Pipe Functions": (r"\w*_pipe\w*", _DEFINED),
     "Enqueuing Kernels": ("enqueue_kernel", "runs its block as this section defines"),
     "Image Read and Write Functions": (r"(?:read|write)_image\w+|get_image_\w+", _DEFINED),
-    "Vector Data Load and Store Functions": (r"v(?:load|store)\w+", "moves all its lanes, at the address defined here"),
+    "Vector Data Load and Store Functions": (r"v(?:load|store)\w*", "moves all its lanes, at the address defined here"),
     "Miscellaneous Vector Functions": ("shuffle2?", _DEFINED),
     "Explicit Conversions": (r"convert_\w+", "rounds and saturates as this section defines"),
+    "Extended Bit Operations": (r"bitfield_\w+|bit_reverse", _DEFINED),
     "Integer Functions": (_INTEGER, _DEFINED),
     "Geometric Functions": ("cross|dot|(?:fast_)?(?:distance|length|normalize)", _DEFINED),
     "Math Functions": (_MATHS, _DEFINED + ', within "Relative Error as ULPs" and "Edge Case Behavior"'),
@@ -57,6 +58,12 @@ _FUNCTIONS = {
 class Citation(NamedTuple):
     section: str
     rule: str
+
+
+def section_of(feature: str) -> str:
+    """Of a built-in or an operator, as `probe` names them."""
+    titles = (title for title, (pattern, _) in _FUNCTIONS.items() if re.fullmatch(pattern, feature.split()[0]))
+    return in_c(next(titles, "Operators"))
 
 
 def citations(case: Case, finding: Finding) -> list[Citation]:
