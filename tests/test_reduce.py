@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 from conftest import CASES
+from test_system import eventually
 
 from clverdict.api import calls as c
 from clverdict.api.options import join_options, split_options
@@ -20,6 +21,7 @@ from clverdict.jobs.first_fault import first_fault
 from clverdict.judging.trial import Court
 from clverdict.reducing import batches, crew, source, starts
 from clverdict.reducing.bundle import c_source, files, python_source
+from clverdict.reducing.bundle.proof import Prover
 from clverdict.reducing.bundle.steps import Expectation, Program, Witness
 from clverdict.reducing.case import DEVICE, NEUTRAL_ADDRESS, as_stream, renumbered, sources_of
 from clverdict.reducing.changes import change_of, joinable
@@ -31,6 +33,7 @@ from clverdict.reducing.reducer import Wishes, _Reduction
 from clverdict.reducing.search import Search
 from clverdict.reducing.workarounds import _is_right
 from clverdict.reference.profile import own_device
+from clverdict.system import processes
 
 BUNDLE = {"repro.c", "repro.py", "CMakeLists.txt", "repro.cltrace", "report.md"}
 STRICT = ["cc", "-std=c99", "-Wall", "-pedantic", "-Werror", "-fsyntax-only"]
@@ -273,6 +276,13 @@ def test_a_reproducer_that_needs_this_machines_files_is_not_proved(tmp_path):
     program = program_of(case, Expectation(""))
     proofs = files.prove(tmp_path, program, program, "Title", Oracle("invalid-source", own_device(64), 64))
     assert ["includes files" in one.failure for one in proofs] == [True, True]
+
+
+def test_a_reproducer_leaves_no_child_behind(tmp_path):
+    sleeper = [sys.executable, "-Ic", "import time; time.sleep(600)"]
+    parent = [sys.executable, "-Ic", f"import subprocess; print(subprocess.Popen({sleeper!r}).pid)"]
+    status, printed = Prover(tmp_path, tmp_path, Oracle("hang", own_device(64), 64), False)._run(parent, {})
+    assert status == 0 and eventually(lambda: processes.has_ended(int(printed)))
 
 
 def test_a_title_is_no_declaration_to_python():

@@ -47,7 +47,7 @@ def test_the_null_device_is_no_terminal():
 def test_a_family_keeps_track_of_an_orphan_and_ends_it():
     family, mark = processes.Family(("FAMILY", str(os.getpid()))), {"FAMILY": str(os.getpid())}
     parent = f"import subprocess; subprocess.Popen({SLEEPER!r}, stdout=subprocess.PIPE).stdout.read(1)"
-    assert family.start([sys.executable, "-Ic", parent], os.environ | mark, None, None, None, None).wait() == 0
+    assert family.start([sys.executable, "-Ic", parent], os.environ | mark).wait() == 0
     (orphan,) = (one.pid for one in family.members() if "python" in one.name)
     family.stop([orphan])
     family.close()

@@ -91,7 +91,7 @@ class Session:
     ) -> "subprocess.Popen[bytes]":
         environment = self.environment() | (variables or {})
         try:
-            self.child = self._family.start(command, environment, stdin, stderr, cwd, enter)
+            self.child = self._family.start(command, environment, stdin, stderr=stderr, cwd=cwd, enter=enter)
         except OSError as error:
             raise UserError(f"cannot run {command[0]}: {error.strerror}") from None
         threading.Thread(target=self._reap, args=(self.child,), daemon=True).start()

@@ -10,6 +10,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -21,10 +22,12 @@ from clverdict.native.build import allow_large_addresses
 from clverdict.reducing.bundle import header
 from clverdict.reducing.crew import DRIVER_CACHES
 from clverdict.reducing.oracle import Oracle
+from clverdict.system import processes
 from clverdict.trace import devices
 
 PATIENCE = 20
 """A run may take so many times the timeout, since it builds kernels, and may repeat a rare fault."""
+MARK = "CLVERDICT_PROOF"
 LISTED = re.compile(r"^([* ]) device (\d+): (.*)$", re.M)
 OWN_BITS = 64 if sys.maxsize >> 32 else 32
 
@@ -56,22 +59,22 @@ class Prover:
     """Its calls may be invalid on purpose."""
 
     def _run(self, command: list[str], variables: Mapping[str, str]) -> tuple[int, str]:
-        seconds = PATIENCE * self.oracle.timeout
-        try:
-            done = subprocess.run(
-                command,
-                env=os.environ | dict(variables),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                cwd=self.scratch,
-                timeout=seconds,
-            )
-        except subprocess.TimeoutExpired:
-            raise _Unproved(f"it does not end within {seconds:g} s") from None
-        except OSError as error:
-            raise _Unproved(f"it cannot run here: {error.strerror}") from None
-        return done.returncode, done.stdout.decode(errors="replace").replace("\r\n", "\n")
+        """A reproducer of a crash or a hang runs in a child of its own, which must not outlive it."""
+        seconds, output, mark = PATIENCE * self.oracle.timeout, self.scratch / "output", (MARK, str(self.scratch))
+        environment = os.environ | dict([mark, *variables.items()])
+        with closing(processes.Family(mark)) as family, output.open("wb") as printed:
+            try:
+                child = family.start(command, environment, stdout=printed, stderr=subprocess.DEVNULL, cwd=self.scratch)
+            except OSError as error:
+                raise _Unproved(f"it cannot run here: {error.strerror}") from None
+            try:
+                status = child.wait(seconds)
+            except subprocess.TimeoutExpired:
+                raise _Unproved(f"it does not end within {seconds:g} s") from None
+            finally:
+                family.stop(one.pid for one in family.members())
+                child.wait()
+        return status, output.read_text(encoding="utf-8", errors="replace")
 
     def _built(self, constants: Mapping[str, int]) -> Path:
         (self.scratch / "CL").mkdir(exist_ok=True)

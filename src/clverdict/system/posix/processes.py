@@ -106,14 +106,22 @@ class Family:
         self,
         command: Sequence[str],
         variables: Mapping[str, str],
-        stdin: int | None,
-        stderr: IO[bytes] | None,
-        cwd: Path | None,
-        enter: Path | None,
+        stdin: int | None = None,
+        stdout: IO[bytes] | None = None,
+        stderr: IO[bytes] | int | None = None,
+        cwd: Path | None = None,
+        enter: Path | None = None,
     ) -> "subprocess.Popen[bytes]":
         group = None if stdin is None else 0
         child = subprocess.Popen(
-            command, env=variables, stdin=stdin, stderr=stderr, cwd=cwd, close_fds=False, process_group=group
+            command,
+            env=variables,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            cwd=cwd,
+            close_fds=False,
+            process_group=group,
         )
         self._began = stat.began if (stat := _stat(child.pid)) else 0
         return child

@@ -137,16 +137,18 @@ class Family:
         self,
         command: Sequence[str],
         variables: Mapping[str, str],
-        stdin: int | None,
-        stderr: IO[bytes] | None,
-        cwd: Path | None,
-        enter: Path | None,
+        stdin: int | None = None,
+        stdout: IO[bytes] | None = None,
+        stderr: IO[bytes] | int | None = None,
+        cwd: Path | None = None,
+        enter: Path | None = None,
     ) -> "subprocess.Popen[bytes]":
         is_ours = stdin is not None
         child = subprocess.Popen(
             [shutil.which(command[0]) or command[0], *command[1:]],  # as a shell finds it, and not beside Python
             env=variables,
             stdin=stdin,
+            stdout=stdout,
             stderr=stderr,
             cwd=cwd,
             close_fds=is_ours,
