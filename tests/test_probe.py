@@ -102,9 +102,9 @@ def test_a_wrong_built_in_cites_its_own_section(defective):
     batches = (FAMILIES["built-ins"].generate(0, Profile(driver.device), range(at, at + 1))[0] for at in range(24))
     likely = (at for at, batch in enumerate(batches) if any("vstore4(" in part.source for part in batch.parts))
     faults = (one for at in likely for one in run(driver, "built-ins", at).faults if one.feature == "built-ins/vstore")
-    assert next(faults).finding.spec == "OpenCL C, Vector Data Load and Store Functions"
+    assert next(faults).finding.spec == 'OpenCL C, "Vector Data Load and Store Functions"'
     features = {one.feature for batch in builtins.one_round(PROFILE.target) for one in batch}
-    assert all(one.startswith("operator") == (section_of(one) == "OpenCL C, Operators") for one in features)
+    assert all(one.startswith("operator") == (section_of(one) == 'OpenCL C, "Operators"') for one in features)
 
 
 def test_a_lost_barrier_is_one_finding_however_many_tests_need_one(defective):
