@@ -45,9 +45,8 @@ class _Transcriber(Checker):
             watched: dict[int, int] = {}
             for record in records:
                 replies.clear()
-                sent = (
-                    deepcopy(record) if isinstance(record, c.Call) else None
-                )  # the server drops data that it has used
+                # The server drops data that it has used.
+                sent = deepcopy(record) if isinstance(record, c.Call) else None
                 yield record
                 if sent:
                     held.append(_answered(sent, replies[0] if replies else None))
