@@ -35,6 +35,8 @@ search has last listed for a work-item of this number."""
 NEAR, WIDE, NEAR_GROUP, LOCATION_WORDS = 0, 2, 4, 5
 """An atomic location's release sequences, one for each space, and the group that `NEAR` belongs to."""
 JOIN = -1
+JOINS_TO_A_RELEASE = 4
+"""From what a work-item knows: its acquire fence, its two scopes, what it has seen, and the location's sequence."""
 
 
 class Node(Struct):
@@ -263,11 +265,22 @@ def search_back(core: Core, root: int, space: int, time: int) -> None:
             list_release(core, index, space)
 
 
+def by_last_release(core: Core, root: int, time: int, item: int) -> bool:
+    """Whether the release that was acquired last followed that access. Under a lock this spares the search."""
+    node = node_at(core, root)
+    for _ in range(JOINS_TO_A_RELEASE):
+        if node.turn == JOIN:
+            node = node_at(core, node.right)
+    return node.turn != JOIN and node.item == item and begun_at(core, node.turn).time <= time <= node.time
+
+
 @marked(attributes="noinline")
 def by_atomics(core: Core, time: int, item: int, space: int) -> bool:
     root, width = nodes_of(core, core.item)[KNOWN + space], core.launch.sub_group_size
     if not root or core.history.exhausted:
         return False
+    if by_last_release(core, root, time, item):
+        return True
     search_back(core, root, space, time)
     turn = turn_at(core, time)
     reached, known = reached_at(core, turn, space), listed_for(core, turn, item, space)
