@@ -84,6 +84,12 @@ CASES = {
         "out[i] = idle(0); out[i] += deep(i);",
         {"recursion"},
     ),
+    "parameters that are never read": (
+        PAIR + "int last(int *unset, int idle, const int *inner, const int *p, int j) { return p[j]; }",
+        "int *unset; Pair s = {{1, 2}, {3, 4}}; out[i] = last(unset, a[i], s.first + 1, s.second + 1, 0);\n"
+        "out[i] += last(unset, a[i + 1], s.second + 1, s.first + 1, i % 4);",
+        {"out-of-bounds", "array-overrun"},
+    ),
     "a string for printf": ('void say(constant char *s) { printf("%s", s); }', 'if (!i) say("");', set()),
     "a pure helper that writes": (
         "void bump(int *p) { ++*p; }\n"

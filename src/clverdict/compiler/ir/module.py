@@ -336,6 +336,7 @@ class Module:
         head = self._head = text[: text.find("\ndefine ") + 1] or text
         """Types and variables come before the functions, which can take tens of megabytes."""
         self._type_lines = dict(re.findall(rf"^(%{NAME}) = type (.*)", head, re.M))
+        self._paths: dict[str, str] = {}
         self._locations: dict[str, Location] = {}
         self._variables: dict[str, GlobalVariable] = {}
         self._groups: dict[str, Promise] = {}
@@ -456,16 +457,18 @@ class Module:
         found = re.search(rf'\b{name}: ("[^"]*"|[^,)]+)', self._metadata[reference])
         return found[1] if found else ""
 
+    def _path_of(self, node: str) -> str:
+        if node not in self._paths:
+            file = self._field(node, "file")
+            path = unquote(self._field(file, "filename")).decode(errors="replace") if file else ""
+            self._paths[node] = "" if path == MAIN_FILE else paths.unrooted(path)
+        return self._paths[node]
+
     def location(self, reference: str) -> Location:
         if reference not in self._locations:
-            line, scope = self._field(reference, "line"), self._field(reference, "scope")
-            file = self._field(reference, "file") or self._field(scope, "file")
-            path = unquote(self._field(file, "filename")).decode(errors="replace") if file else ""
-            place = Location(
-                "" if path == MAIN_FILE else paths.unrooted(path),
-                int(line or 0),
-                int(self._field(reference, "column") or 0),
-            )
+            line, column = (int(self._field(reference, name) or 0) for name in ("line", "column"))
+            holder = reference if self._field(reference, "file") else self._field(reference, "scope")
+            place = Location(self._path_of(holder), line, column)
             self._locations[reference] = place if place.line else NOWHERE
         return self._locations[reference]
 

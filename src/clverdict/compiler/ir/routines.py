@@ -7,6 +7,7 @@ the caller sets and gets. So an analysis that ignores the order of statements ne
 
 from collections import Counter
 from collections.abc import Hashable
+from itertools import compress
 from typing import NamedTuple
 
 from clverdict.compiler.ir import types as t
@@ -52,6 +53,11 @@ def _known_of(pointer: Value, with_root: bool) -> _Pointer:
     return _Pointer(_shared_root(pointer) if with_root else None, is_inside(pointer), arrays)
 
 
+def _way_of(call: Postponed, with_roots: bool) -> Hashable:
+    pointers = tuple(_known_of(arg, with_roots) for arg in call.args if arg.type.kind == "pointer")
+    return call.procedure, call.purity, call.is_used, call.type, tuple(arg.type for arg in call.args), pointers
+
+
 def _passed(call: Postponed) -> list[Value]:
     """The arguments, each after the starts of the arrays that it points into the middle of."""
     return [value for arg in call.args for value in (*(one.start for one in enclosures(arg) if one.distance != 0), arg)]
@@ -78,36 +84,49 @@ def _receive(call: Postponed, with_roots: bool) -> tuple[list[Received], list[Va
     return received, arguments
 
 
+def _drop_unread(part: Function) -> set[Op]:
+    """Removes the ops that get a variable for nobody, and returns them."""
+    ops = [op for block in part.blocks for op in block.ops]
+    read = {arg for op in ops for arg in op.args}
+    read.update(one.start for op in ops if isinstance(op, Received) for one in op.enclosures)
+    unread = {op for op in ops if op.code == "get" and op not in read}
+    for block in part.blocks if unread else ():
+        block.ops = [op for op in block.ops if op not in unread]
+    return unread
+
+
 class Joiner:
     def __init__(self, flattener: Flattener) -> None:
         self._flattener = flattener
         self._routines: dict[Hashable, Routine] = {}
+        self._wanted: dict[Routine, list[bool]] = {}
+        """Which of the `_passed` values it reads."""
         self._counts: Counter[Procedure] = Counter()
         self._parts: list[Function] = []
         self.procedures: dict[Routine, Procedure] = {}
 
     def _routine(self, call: Postponed) -> Routine:
-        def key(with_roots: bool) -> Hashable:
-            pointers = tuple(_known_of(arg, with_roots) for arg in call.args if arg.type.kind == "pointer")
-            return call.procedure, call.purity, call.is_used, call.type, tuple(arg.type for arg in call.args), pointers
-
-        with_roots = key(True) in self._routines or self._counts[call.procedure] < MOST_SPECIALISED
-        if key(with_roots) not in self._routines:
+        key = _way_of(call, with_roots := True)
+        if key not in self._routines and self._counts[call.procedure] >= MOST_SPECIALISED:
+            key = _way_of(call, with_roots := False)
+        if key not in self._routines:
             self._counts[call.procedure] += 1
             received, arguments = _receive(call, with_roots)
             result = None if call.type is t.VOID else Variable("", call.type, always_set=True)
             part = self._flattener.helper(call, received, arguments, result)
             self._complete(part)
-            routine = Routine(part.blocks, [one.variable for one in received], result)
+            unread = _drop_unread(part)
+            routine = Routine(part.blocks, [one.variable for one in received if one not in unread], result)
+            self._wanted[routine] = [one not in unread for one in received]
             for exclusion in part.exclusions:
                 exclusion.routine = routine
-            self._routines[key(with_roots)], self.procedures[routine] = routine, call.procedure
+            self._routines[key], self.procedures[routine] = routine, call.procedure
             self._parts.append(part)
-        return self._routines[key(with_roots)]
+        return self._routines[key]
 
     def _lowered(self, call: Postponed) -> list[Op]:
         routine, at = self._routine(call), call.location
-        pairs = zip(routine.parameters, _passed(call), strict=True)
+        pairs = zip(routine.parameters, compress(_passed(call), self._wanted[routine]), strict=True)
         sets = {variable: Use("set", t.VOID, [value], at, variable=variable) for variable, value in pairs}
         ops: list[Op] = [*sets.values(), Enter("enter", t.VOID, [], at, routine=routine, sets=sets)]
         return [*ops, Use("get", call.type, [], at, variable=routine.result)] if routine.result else ops
@@ -123,6 +142,8 @@ class Joiner:
 
     def join(self, kernel: Function) -> Function:
         self._complete(kernel)
+        if self._routines:
+            _drop_unread(kernel)
         parts = [kernel, *self._parts]
         return Function(
             [block for part in parts for block in part.blocks],
