@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes a Wine that also runs 32-bit programs in the folder $1, for test_windows_32.py. It installs nothing.
+# Makes a Wine that also runs 32-bit programs in the folder $1, for test_windows_shim.py. It installs nothing.
 # Debian's wine32 and PoCL for i386 would replace 64-bit packages, so they are unpacked beside a copy of its wine64.
 set -eu
 "$(dirname "$0")/../programs/fetch-32-bit.sh" "$1" wine32:i386 libwine:i386
@@ -18,5 +18,5 @@ cp "$narrow/i386-unix/opencl.so" "$narrow/i386-unix/linuxcl.so"
 export WINEPREFIX="$PWD/prefix" WINEDEBUG=-all WINEDLLOVERRIDES="mscoree=;mshtml="
 usr/lib/wine/wine64 winecfg -v win10 </dev/null >/dev/null 2>&1
 usr/lib/wine/wineserver -k || true
-cp -l "$narrow"/i386-windows/*.dll "$narrow"/i386-windows/*.exe prefix/drive_c/windows/syswow64/
+cp -lf "$narrow"/i386-windows/*.dll "$narrow"/i386-windows/*.exe prefix/drive_c/windows/syswow64/
 rm prefix/drive_c/windows/sys*/opencl.dll # as on a machine that has never had a driver
